@@ -65,4 +65,9 @@ impl PolicyError {
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
+
+    /// The cause and the remedy.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
 }

@@ -1,0 +1,182 @@
+//! A pool's policies, set up and in order.
+
+use std::sync::Arc;
+
+use brimful_core::abi::client::Instance;
+use brimful_core::abi::message::Options;
+use brimful_core::store::Access;
+use brimful_core::{Setup, Storage, Store};
+
+use crate::config::{PolicyConfig, Wanted};
+use crate::error::ConfigError;
+use crate::loader::{Code, Origin};
+
+/// A policy that is in a chain, or could be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PolicyInfo {
+    /// The name that selects it, or the type of a value that the program made.
+    pub name: String,
+    /// Its crate's version.
+    pub version: String,
+    /// Its crate's description.
+    pub description: String,
+    /// Where its code came from.
+    pub origin: Origin,
+    /// Whether it always ends a chain.
+    pub is_final: bool,
+    /// Whether it keeps jobs.
+    pub storage: Storage,
+    /// In a chain, its effective options, as it chooses to show them.
+    pub settings: String,
+}
+
+impl From<&Code> for PolicyInfo {
+    fn from(code: &Code) -> Self {
+        let says = code.plugin.description();
+        Self {
+            name: says.name.clone(),
+            version: says.version.clone(),
+            description: says.description.clone(),
+            origin: code.origin.clone(),
+            is_final: says.is_final,
+            storage: says.storage,
+            settings: String::new(),
+        }
+    }
+}
+
+pub(crate) struct Link {
+    pub(crate) info: PolicyInfo,
+    pub(crate) instance: Arc<Instance>,
+    /// `None` for a value that the program made.
+    code: Option<Code>,
+    options: Options,
+    /// Where it stands in the pool's table.
+    key: String,
+}
+
+/// Looks a policy's code up by the name that was typed.
+pub(crate) type Find<'a> = dyn FnMut(&str) -> Result<Code, ConfigError> + 'a;
+
+pub(crate) struct Chain {
+    pub(crate) links: Vec<Link>,
+    pub(crate) setup: Setup,
+}
+
+impl Chain {
+    /// Sets the policies up. Those whose code and options are as in `old` keep their state.
+    pub(crate) fn new(
+        policies: &[PolicyConfig],
+        setup: Setup,
+        find: &mut Find<'_>,
+        old: Option<&Self>,
+    ) -> Result<Self, ConfigError> {
+        let mut chain = Self { links: Vec::new(), setup };
+        for (index, policy) in policies.iter().enumerate() {
+            let key =
+                if policies.len() == 1 { "policy".into() } else { format!("policy[{index}]") };
+            let link = chain.link(policy, key.clone(), find, old).map_err(|e| e.under(&key))?;
+            chain.links.push(link);
+        }
+        Ok(chain)
+    }
+
+    /// The policy that has a store.
+    pub(crate) fn store(&self) -> Option<&Link> {
+        self.links.iter().find(|link| link.info.storage != Storage::None)
+    }
+
+    pub(crate) fn replays(&self) -> bool {
+        self.store().is_some_and(|link| link.info.storage == Storage::Replays)
+    }
+
+    /// The code that this chain runs under `name`.
+    pub(crate) fn code(&self, name: &str) -> Option<&Code> {
+        self.links.iter().filter_map(|link| link.code.as_ref()).find(|code| code.name() == name)
+    }
+
+    /// Makes the next link.
+    fn link(
+        &self,
+        policy: &PolicyConfig,
+        key: String,
+        find: &mut Find<'_>,
+        old: Option<&Self>,
+    ) -> Result<Link, ConfigError> {
+        if let Some(last) = self.links.last().filter(|last| last.info.is_final) {
+            let (last, next) = (&last.info.name, policy.name());
+            let remedy = "remove one, or swap them";
+            return Err(ConfigError::new(format!(
+                "`{last}` always ends the chain, so `{next}` would never be asked; {remedy}"
+            )));
+        }
+        let (mut info, code, instance) = match &policy.wanted {
+            Wanted::Named(name) => {
+                let code = find(name)?;
+                let instance = self.instance(&code, &policy.options, old)?;
+                (PolicyInfo::from(&code), Some(code), instance)
+            }
+            Wanted::Value(_) if !policy.options.is_empty() => {
+                return Err(ConfigError::new("a ready value takes no options; remove them"));
+            }
+            Wanted::Value(custom) => {
+                let info = PolicyInfo {
+                    name: custom.type_name.into(),
+                    version: String::new(),
+                    description: String::new(),
+                    origin: Origin::Value,
+                    is_final: custom.is_final,
+                    storage: custom.storage,
+                    settings: String::new(),
+                };
+                (info, None, Arc::clone(&custom.instance))
+            }
+        };
+        if info.storage != Storage::None && self.store().is_some() {
+            return Err(ConfigError::new("a chain may have one store only; remove the other"));
+        }
+        info.settings = instance.settings();
+        Ok(Link { info, instance, code, options: policy.options.clone(), key })
+    }
+
+    fn instance(
+        &self,
+        code: &Code,
+        options: &Options,
+        old: Option<&Self>,
+    ) -> Result<Arc<Instance>, ConfigError> {
+        let is_unchanged = |link: &&Link| {
+            link.code.as_ref().is_some_and(|old| old.is_same_as(code))
+                && link.options == *options
+                && !self.links.iter().any(|kept| Arc::ptr_eq(&kept.instance, &link.instance))
+        };
+        let kept = old.and_then(|old| old.links.iter().find(is_unchanged));
+        let kept = kept.map(|link| Arc::clone(&link.instance));
+        if let Some(kept) = kept.clone().filter(|_| old.is_some_and(|old| old.setup == self.setup))
+        {
+            return Ok(kept);
+        }
+        // Even a policy that is kept gets to refuse the pool's new sizes.
+        let fresh = code.plugin.create(options, &self.setup).map_err(|refusal| {
+            let (name, origin) = (code.name(), &code.origin);
+            let error = ConfigError::new(format!("`{name}` ({origin}): {}", refusal.message()));
+            match refusal.key() {
+                Some(option) => error.under(option),
+                None => error,
+            }
+        })?;
+        Ok(kept.unwrap_or_else(|| Arc::new(fresh)))
+    }
+}
+
+impl Link {
+    pub(crate) fn open_store(&self, access: Access) -> Result<Box<dyn Store>, ConfigError> {
+        let cannot_open = |error| format!("`{}` cannot open its store: {error}", self.info.name);
+        (self.code.as_ref().map_or(Ok(()), Code::become_the_only_copy))
+            .and_then(|()| {
+                self.instance.open_store(access).map_err(|e| ConfigError::new(cannot_open(e)))
+            })
+            .map_err(|error| error.under(&self.key))
+    }
+}

@@ -1,0 +1,113 @@
+//! One link of a pool's chain, as it is asked for.
+
+use std::{fmt, sync::Arc};
+
+use brimful_core::abi::client::Instance;
+use brimful_core::abi::message::Options;
+use brimful_core::{RejectionPolicy, Storage};
+use heck::ToKebabCase;
+
+use crate::error::ConfigError;
+use crate::text::clipped;
+
+/// A policy: a name with options, or a ready value.
+///
+/// ```
+/// let policy = brimful::PolicyConfig::named("block").option("timeout", "50ms");
+/// ```
+#[derive(Clone)]
+pub struct PolicyConfig {
+    pub(crate) wanted: Wanted,
+    pub(crate) options: Options,
+}
+
+#[derive(Clone)]
+pub(crate) enum Wanted {
+    Named(String),
+    Value(Custom),
+}
+
+/// A policy that the program made itself.
+#[derive(Clone)]
+pub(crate) struct Custom {
+    pub(crate) type_name: &'static str,
+    pub(crate) is_final: bool,
+    pub(crate) storage: Storage,
+    pub(crate) instance: Arc<Instance>,
+}
+
+impl PolicyConfig {
+    /// The policy to load under this name. `caller-runs` may also be typed `caller_runs` or
+    /// `CallerRunsPolicy`.
+    pub fn named(name: &str) -> Self {
+        Self::with_options(name, Options::new())
+    }
+
+    /// A policy that needs no loading.
+    pub fn value<P: RejectionPolicy>(policy: P) -> Self {
+        let custom = Custom {
+            type_name: std::any::type_name::<P>(),
+            is_final: P::FINAL,
+            storage: P::STORAGE,
+            instance: Arc::new(Instance::from_value(policy)),
+        };
+        Self { wanted: Wanted::Value(custom), options: Options::new() }
+    }
+
+    /// Sets one option of a named policy, to what its TOML value would be.
+    #[must_use]
+    pub fn option(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.options.insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// The policy's name in its usual spelling, or the value's type.
+    pub fn name(&self) -> String {
+        match &self.wanted {
+            Wanted::Named(typed) => canonical_name(typed).unwrap_or_else(|_| typed.clone()),
+            Wanted::Value(custom) => custom.type_name.to_owned(),
+        }
+    }
+
+    pub(super) fn with_options(name: &str, options: Options) -> Self {
+        Self { wanted: Wanted::Named(name.to_owned()), options }
+    }
+}
+
+impl From<&str> for PolicyConfig {
+    fn from(name: &str) -> Self {
+        Self::named(name)
+    }
+}
+
+/// Shows the options' keys only: their values may be secrets.
+impl fmt::Debug for PolicyConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<_> = self.options.keys().collect();
+        f.debug_struct("PolicyConfig").field("name", &self.name()).field("options", &keys).finish()
+    }
+}
+
+/// The one spelling of a policy's name, which is safe to make a file name of.
+pub(crate) fn canonical_name(typed: &str) -> Result<String, ConfigError> {
+    let name = typed.trim();
+    let name = name.strip_prefix("java.util.concurrent.").unwrap_or(name);
+    let name = (name.strip_prefix("ThreadPoolExecutor"))
+        .and_then(|nested| nested.strip_prefix(['.', '$']))
+        .unwrap_or(name);
+    if name.contains(['/', '\\', '.']) {
+        return Err(ConfigError::new(format!(
+            "`{}` is a path; give the policy's name alone, and list its folder in `plugin_dirs`",
+            clipped(typed, 100)
+        )));
+    }
+    let name = name.strip_suffix("Policy").unwrap_or(name);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_ ".contains(c);
+    let canonical = name.to_kebab_case();
+    if !name.chars().all(is_plain) || !(1..=100).contains(&canonical.len()) {
+        return Err(ConfigError::new(
+            "a policy's name is up to 100 letters, digits and hyphens; for a chain, write a list",
+        ));
+    }
+    Ok(canonical)
+}

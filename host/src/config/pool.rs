@@ -1,0 +1,166 @@
+//! One pool as it is asked for, and the one check that turns that into settings.
+
+use std::num::NonZero;
+use std::time::Duration;
+
+use super::policy::PolicyConfig;
+use crate::error::ConfigError;
+use crate::settings::{Growth, Retry, Settings, StoreJobs};
+
+const MOST_THREADS: usize = 32_768;
+const LONGEST_QUEUE: usize = 1 << 24;
+const LONGEST_CHAIN: usize = 32;
+const YEAR: Duration = Duration::from_secs(366 * 86_400);
+
+pub(super) const UNBOUNDED: &str = "there is no unbounded queue, as it only hides overload; \
+    use 0 to 16777216, and a `policy` such as \"block\" for what does not fit";
+
+/// One `[pools.NAME]` table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PoolConfig {
+    /// How many threads start before anything is queued; may be 0. By default the number of cores,
+    /// or `max_threads` if that is less.
+    pub core_threads: Option<usize>,
+    /// The most threads, from 1 to 32,768. By default `core_threads`, and at least 1.
+    pub max_threads: Option<usize>,
+    /// The most queued tasks, up to 16,777,216; 0 is direct hand-off. By default 1024.
+    pub queue_capacity: usize,
+    /// Who decides about a task that does not fit: up to 32 policies, in order. By default `abort`.
+    pub policy: Vec<PolicyConfig>,
+    /// How long a thread beyond `core_threads` idles before it retires. By default 60 s.
+    pub keep_alive: Duration,
+    /// Whether core threads also retire after `keep_alive`. By default they do not.
+    pub retire_core_threads: bool,
+    /// Whether core threads start with the pool. By default each starts with its first task.
+    pub prestart: bool,
+    /// When threads beyond `core_threads` start. By default once the queue is full.
+    pub growth: Growth,
+    /// A task that is queued for longer is not run. By default there is no limit.
+    pub queue_timeout: Option<Duration>,
+    /// `orders` and `orders-` both give `orders-1`, `orders-2`. By default the pool's name.
+    pub thread_name: Option<String>,
+    /// Each thread's stack, from 64 KiB to 1 GiB. By default Rust's own.
+    pub stack_size: Option<usize>,
+    /// How long closing or dropping the pool waits. By default there is no limit.
+    pub shutdown_timeout: Option<Duration>,
+    /// Whether a task runs in its submitter's `tracing` span. By default it does.
+    pub propagate_spans: bool,
+    /// Which jobs are stored. It must be chosen if the chain has a store that replays.
+    pub store_jobs: Option<StoreJobs>,
+    /// How stored jobs are retried.
+    pub retry: Retry,
+    /// How long after a crash a stored job runs again, from 100 ms to 24 h. By default 30 s.
+    pub lease: Duration,
+}
+
+impl Default for PoolConfig {
+    fn default() -> Self {
+        Self {
+            core_threads: None,
+            max_threads: None,
+            queue_capacity: 1024,
+            policy: vec!["abort".into()],
+            keep_alive: Duration::from_secs(60),
+            retire_core_threads: false,
+            prestart: false,
+            growth: Growth::QueueFirst,
+            queue_timeout: None,
+            thread_name: None,
+            stack_size: None,
+            shutdown_timeout: None,
+            propagate_spans: true,
+            store_jobs: None,
+            retry: Retry::default(),
+            lease: Duration::from_secs(30),
+        }
+    }
+}
+
+impl PoolConfig {
+    /// Fills in the defaults and checks the limits. An error's key is within the pool's table.
+    pub(crate) fn settings(&self, name: &str) -> Result<Settings, ConfigError> {
+        check_name(name)?;
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let core_threads = (self.core_threads)
+            .unwrap_or_else(|| cores().min(self.max_threads.unwrap_or(MOST_THREADS)));
+        let max_threads = self.max_threads.unwrap_or(core_threads.max(1));
+        self.check(core_threads, max_threads)?;
+
+        let mut thread_prefix = self.thread_name.as_deref().unwrap_or(name).to_owned();
+        check_name(&thread_prefix).map_err(|error| error.under("thread_name"))?;
+        if thread_prefix.ends_with(char::is_alphanumeric) {
+            thread_prefix.push('-');
+        }
+        Ok(Settings {
+            core_threads,
+            max_threads,
+            queue_capacity: self.queue_capacity,
+            keep_alive: self.keep_alive,
+            retire_core_threads: self.retire_core_threads,
+            prestart: self.prestart,
+            growth: self.growth,
+            queue_timeout: self.queue_timeout,
+            thread_prefix,
+            stack_size: self.stack_size,
+            shutdown_timeout: self.shutdown_timeout,
+            propagate_spans: self.propagate_spans,
+            store_jobs: self.store_jobs,
+            retry: self.retry,
+            lease: self.lease,
+        })
+    }
+
+    fn check(&self, core: usize, max: usize) -> Result<(), ConfigError> {
+        let require = |holds: bool, key: &str, message: &str| {
+            if holds { Ok(()) } else { Err(ConfigError::at(key, message)) }
+        };
+        let Retry { attempts, backoff, max_backoff } = self.retry;
+        let stack_fits = |bytes| (64 << 10..=1 << 30).contains(&bytes);
+        let leases = Duration::from_millis(100)..=Duration::from_secs(86_400);
+
+        require(core <= MOST_THREADS, "core_threads", "this must be from 0 to 32768")?;
+        require((1..=MOST_THREADS).contains(&max), "max_threads", "this must be from 1 to 32768")?;
+        require(
+            core <= max,
+            "core_threads",
+            &format!("{core} is above `max_threads` ({max}); lower it, or raise `max_threads`"),
+        )?;
+        require(self.queue_capacity <= LONGEST_QUEUE, "queue_capacity", UNBOUNDED)?;
+        require(
+            (1..=LONGEST_CHAIN).contains(&self.policy.len()),
+            "policy",
+            "a chain must have from 1 to 32 policies",
+        )?;
+        require(
+            self.queue_timeout != Some(Duration::ZERO),
+            "queue_timeout",
+            "at zero no task would run; raise it, or remove it for no limit",
+        )?;
+        require(
+            self.stack_size.is_none_or(stack_fits),
+            "stack_size",
+            "this must be from \"64KiB\" to \"1GiB\"",
+        )?;
+        require(
+            attempts > 0,
+            "retry.attempts",
+            "this counts the first try, so it must be 1 or more",
+        )?;
+        require(max_backoff <= YEAR, "retry.max_backoff", "this must be a year at most")?;
+        require(
+            backoff <= max_backoff,
+            "retry.backoff",
+            "this is above `max_backoff` (by default \"1h\"); lower it, or raise `max_backoff`",
+        )?;
+        require(leases.contains(&self.lease), "lease", "this must be from \"100ms\" to \"24h\"")
+    }
+}
+
+/// Names end up in thread names, logs, metrics and stores.
+fn check_name(name: &str) -> Result<(), ConfigError> {
+    if name.trim().is_empty() || name.len() > 200 || crate::text::printable(name) != name {
+        return Err(ConfigError::new("a name must be 1 to 200 bytes, with no control characters"));
+    }
+    Ok(())
+}

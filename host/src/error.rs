@@ -1,0 +1,277 @@
+//! Everything that can go wrong.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
+
+use brimful_core::{JobId, StoreError};
+
+use crate::text::{clipped, printable};
+
+/// Any of this crate's errors, without the task. `?` converts each of the others into it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A config, a plugin or a request to change a pool is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A pool refused a task.
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    /// A task gave no result.
+    #[error(transparent)]
+    Task(#[from] TaskError),
+    /// A pool did not finish closing.
+    #[error(transparent)]
+    Unfinished(#[from] Unfinished),
+    /// A store could not answer an operator's request.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Why a task was refused: the last verdict that could not be carried out, or else `Full`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// Every thread is busy and the queue is full.
+    #[error("it is full; try again later")]
+    Full,
+    /// The pool has been shut down.
+    #[error("it is shut down; submit before closing it")]
+    ShutDown,
+    /// No room came within the policy's time-out.
+    #[error("it stayed full for as long as the policy waits; try again later")]
+    TimedOut,
+    /// The policy would wait, but the caller is on one of the pool's own workers.
+    #[error("it is full, and its own worker cannot wait for room; use another pool or caller-runs")]
+    OwnWorker,
+    /// The policy would run the task on the caller, which is async.
+    #[error("it is full, and an async caller cannot run the task; try again later")]
+    AsyncCaller,
+    /// The policy would run the task on the caller, inside 32 others that are running there.
+    #[error(
+        "it is full, and tasks are nested 32 deep on this caller; loop instead of resubmitting"
+    )]
+    NestedTooDeep,
+    /// The policy would evict a task, but none is queued.
+    #[error("it is full, and no task is queued to evict; try again later")]
+    NothingToEvict,
+    /// The policy panicked.
+    #[error("it is full, and its policy panicked; fix or replace the policy")]
+    PolicyPanicked,
+    /// The pool has no thread, and the system would not start one.
+    #[error("the system would not start a thread ({0}); check the thread and memory limits")]
+    NoThread(io::ErrorKind),
+    /// The policy would store the task, but it is a closure.
+    #[error("it is full, and a closure cannot be stored; dispatch a job instead")]
+    NotAJob,
+    /// No handler is registered for the job's kind and type.
+    #[error("it has no handler for this job; call `register_job` first")]
+    UnknownKind,
+    /// The job's JSON is over 16 MiB.
+    #[error("the job is over 16 MiB as JSON; keep the data elsewhere and send a reference")]
+    TooLarge,
+    /// The job cannot be written as JSON, or cannot be read back from it.
+    #[error("the job does not survive a trip through JSON ({}); change its type", printable(.0))]
+    Unserialisable(String),
+    /// The store is full or failed. The job was not stored.
+    #[error("its store did not take the job: {}", printable(&.0.to_string()))]
+    Store(StoreError),
+    /// The store's commit had no known result.
+    #[error("its store did not confirm job {0}, which may still run; resend only if that is safe")]
+    MayStillRun(JobId),
+}
+
+/// A refusal, without the task.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("pool `{pool}` refused the task: {cause}")]
+pub struct Rejection {
+    pool: Arc<str>,
+    cause: Cause,
+}
+
+impl Rejection {
+    /// The pool's name.
+    pub fn pool(&self) -> &str {
+        &self.pool
+    }
+
+    /// Why it refused.
+    pub fn cause(&self) -> &Cause {
+        &self.cause
+    }
+}
+
+/// A refusal, with the task that was refused.
+#[derive(thiserror::Error)]
+#[error("{rejection}")]
+pub struct Rejected<F> {
+    rejection: Rejection,
+    /// Never locked: it makes the error `Sync`, which `?` needs, whatever the task.
+    task: Mutex<F>,
+}
+
+impl<F> Rejected<F> {
+    #[inline]
+    pub(crate) fn new(pool: Arc<str>, cause: Cause, task: F) -> Self {
+        Self { rejection: Rejection { pool, cause }, task: Mutex::new(task) }
+    }
+
+    /// The pool's name.
+    pub fn pool(&self) -> &str {
+        self.rejection.pool()
+    }
+
+    /// Why it refused.
+    pub fn cause(&self) -> &Cause {
+        self.rejection.cause()
+    }
+
+    /// The task, which has not run.
+    pub fn into_task(self) -> F {
+        self.task.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<F> fmt::Debug for Rejected<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Rejection { pool, cause } = &self.rejection;
+        f.debug_struct("Rejected").field("pool", pool).field("cause", cause).finish_non_exhaustive()
+    }
+}
+
+impl<F> From<Rejected<F>> for Error {
+    fn from(rejected: Rejected<F>) -> Self {
+        Self::Rejected(rejected.rejection)
+    }
+}
+
+/// Why a task that was not refused gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TaskError {
+    /// It panicked, with this message.
+    #[error("the task panicked: {}", printable(.0))]
+    Panicked(String),
+    /// The pool was full, and its policy dropped the task.
+    #[error("the task was discarded, as its pool was full")]
+    Discarded,
+    /// It gave up its place in the queue to a newer task.
+    #[error("the task was evicted from the queue by a newer one")]
+    Evicted,
+    /// It was queued for longer than `queue_timeout`.
+    #[error("the task was still queued at `queue_timeout`")]
+    Expired,
+    /// It was cancelled, or handed back by `shutdown_now` and dropped.
+    #[error("the task was cancelled before it started")]
+    Cancelled,
+}
+
+/// Why [`Pool::offload`](crate::Pool::offload) gave no result.
+#[derive(thiserror::Error)]
+pub enum OffloadError<F> {
+    /// The pool refused the task.
+    #[error("{0}")]
+    Rejected(Rejected<F>),
+    /// The pool took the task, which gave no result.
+    #[error("{0}")]
+    Task(TaskError),
+}
+
+impl<F> fmt::Debug for OffloadError<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected(rejected) => rejected.fmt(f),
+            Self::Task(error) => error.fmt(f),
+        }
+    }
+}
+
+impl<F> From<OffloadError<F>> for Error {
+    fn from(error: OffloadError<F>) -> Self {
+        match error {
+            OffloadError::Rejected(rejected) => rejected.into(),
+            OffloadError::Task(error) => error.into(),
+        }
+    }
+}
+
+/// A pool is shut down, but `close` returned before it had finished. Its tasks go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "pool `{pool}` is shut down with {active} running and {queued} queued, because {}",
+    if *on_own_thread { "a task cannot wait for its own pool; close it from outside" }
+    else { "`shutdown_timeout` ran out; raise it, or call `await_termination`" }
+)]
+#[non_exhaustive]
+pub struct Unfinished {
+    /// The pool's name.
+    pub pool: String,
+    /// How many tasks were running.
+    pub active: usize,
+    /// How many tasks were queued.
+    pub queued: usize,
+    /// Whether `close` did not wait at all, as it was called by one of the pool's own tasks.
+    pub on_own_thread: bool,
+}
+
+/// A fault in a config, a plugin or a request to change a pool: where it is, and what to do.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct ConfigError {
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) line: Option<usize>,
+    pub(crate) key: Option<String>,
+    message: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { file: None, line: None, key: None, message: message.into() }
+    }
+
+    pub(crate) fn at(key: &str, message: impl Into<String>) -> Self {
+        Self::new(message).under(key)
+    }
+
+    /// Puts the error inside the table or key `parent`.
+    pub(crate) fn under(mut self, parent: &str) -> Self {
+        self.key = Some(match self.key {
+            Some(key) => format!("{parent}.{key}"),
+            None => parent.to_owned(),
+        });
+        self
+    }
+
+    /// The config file, if the config came from one.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// The line, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.line
+    }
+
+    /// The key, such as `pools.orders.max_threads`.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// The cause and the remedy.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = match (&self.file, self.line) {
+            (Some(file), Some(line)) => Some(format!("{}:{line}", file.display())),
+            (Some(file), None) => Some(file.display().to_string()),
+            (None, line) => line.map(|line| format!("line {line}")),
+        };
+        let key = self.key.as_deref().map(|key| clipped(key, 200));
+        let parts = [place, key, Some(clipped(&self.message, 2000))];
+        f.write_str(&printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(": ")))
+    }
+}

@@ -1,0 +1,292 @@
+//! A worker's life.
+//!
+//! A thread adds its place only once it has started, and leaves only by taking a place away:
+//!
+//! - A surplus worker that ends a task keeps that task's place.
+//! - An idle worker takes a free place, and only while there are fewer tasks than threads. So the
+//!   last thread cannot leave a task behind, not even one that is admitted and not yet queued. The
+//!   same step posts the signs, so the next submitter knows to start a thread.
+//!
+//! Shutdown needs no more: each idle worker tries to leave, and wakes the next as it does.
+
+use std::cell::Cell;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use brimful_core::abi::panics::contain;
+
+use super::Executor;
+use super::idle::Sleeper;
+use super::queue::Entry;
+use super::roster::{Desk, Member, Roster};
+use crate::error::TaskError;
+use crate::stats::{Count, now};
+use crate::sync::{LINGERS, lock, thread, thread_local};
+use crate::task::{Claim, Ended, Outcome};
+use crate::wait::{Mode, Spinner, drive, pause, timer};
+
+/// With this many searching, the next idle worker goes straight to sleep.
+const MOST_SPINNERS: u64 = 2;
+/// How long a worker that has caught up with a flood leaves the queue alone, in pauses.
+const FLOOD_PAUSE: u32 = 64;
+/// How soon a thread that was kept past its time, by a reserved place, tries to retire again.
+const RETIRE_AGAIN: Duration = Duration::from_millis(10);
+
+// The address of the executor that this thread works for.
+thread_local!(static EMPLOYER: Cell<usize> = const { Cell::new(0) });
+
+/// What each thread runs first and last.
+#[derive(Clone, Default)]
+pub(crate) struct Hooks {
+    pub(crate) on_start: Option<Arc<dyn Fn() + Send + Sync>>,
+    pub(crate) on_stop: Option<Arc<dyn Fn() + Send + Sync>>,
+}
+
+impl Executor {
+    /// Whether this thread is one that the pool's termination waits for.
+    #[inline]
+    pub(crate) fn is_own_thread(&self) -> bool {
+        EMPLOYER.with(Cell::get) == std::ptr::from_ref(self).addr()
+    }
+
+    /// Whether this thread may wait for the pool to terminate.
+    pub(crate) fn may_be_awaited(&self) -> bool {
+        !self.is_own_thread() && !timer::is_current_thread()
+    }
+
+    /// Marks this thread as one that the pool's termination waits for.
+    pub(crate) fn adopt_this_thread(&self) {
+        EMPLOYER.with(|employer| employer.set(std::ptr::from_ref(self).addr()));
+    }
+
+    /// Starts a thread whose place is taken from the start. It waits to be briefed.
+    pub(super) fn start_thread_for_task(&self, roster: &mut Roster) -> io::Result<Arc<Desk>> {
+        let executor = self.me.upgrade().expect("the caller holds the executor");
+        let (number, desk) = (roster.threads_started + 1, Arc::new(Desk::default()));
+        let mut builder =
+            thread::Builder::new().name(format!("{}{number}", roster.settings.thread_prefix));
+        if let Some(bytes) = roster.settings.stack_size {
+            builder = builder.stack_size(bytes);
+        }
+        let own_desk = Arc::clone(&desk);
+        let thread = builder.spawn(move || Worker::new(&executor, &own_desk).live(number))?;
+        roster.members.insert(number, Member { desk: Arc::clone(&desk), thread });
+        roster.threads_started = number;
+        roster.threads += 1;
+        roster.peak_threads = roster.peak_threads.max(roster.threads);
+        Ok(desk)
+    }
+
+    /// Starts a thread that goes straight to the queue.
+    pub(super) fn start_free_thread(&self, roster: &mut Roster) -> io::Result<()> {
+        self.start_thread_for_task(roster)?.brief(None);
+        self.places.grant(1);
+        Ok(())
+    }
+}
+
+struct Worker<'a> {
+    executor: &'a Executor,
+    desk: &'a Desk,
+    sleeper: Arc<Sleeper>,
+    spinner: Spinner,
+}
+
+/// What an idle worker does next.
+enum Plan {
+    Leave,
+    Sleep(Option<Instant>),
+}
+
+impl<'a> Worker<'a> {
+    fn new(executor: &'a Executor, desk: &'a Desk) -> Self {
+        Self { executor, desk, sleeper: Sleeper::for_this_thread(), spinner: Spinner::new() }
+    }
+
+    fn live(mut self, number: u64) {
+        let executor = self.executor;
+        executor.adopt_this_thread();
+        let _ = contain(|| executor.hooks.on_start.as_ref().map(|hook| hook()));
+        drive(self.desk.briefed.wait(Mode::Blocking, None));
+        let first = lock(&self.desk.first).take();
+        if first.is_none_or(|entry| self.run(entry)) {
+            self.work();
+        }
+        // If the pool is closing, the next idle worker may be free to leave now.
+        if executor.is_closed() {
+            executor.idle.wake_one();
+        }
+        let _ = contain(|| executor.hooks.on_stop.as_ref().map(|hook| hook()));
+        executor.depart(number);
+    }
+
+    fn work(&mut self) {
+        let mut streak = 0u32;
+        loop {
+            let entry = match self.executor.queue.pop() {
+                Some(entry) => entry,
+                None => match self.search(std::mem::take(&mut streak) > 1) {
+                    Some(entry) => entry,
+                    None => return,
+                },
+            };
+            streak = streak.saturating_add(1);
+            if !self.run(entry) {
+                return;
+            }
+        }
+    }
+
+    /// Runs one task, and returns whether the worker stays.
+    #[inline(always)]
+    fn run(&self, mut entry: Entry) -> bool {
+        let executor = self.executor;
+        if let Claim::Dead { holds_place } = entry.task.claim() {
+            self.desk.busy.store(false, Relaxed);
+            executor.dead.fetch_sub(1, Relaxed);
+            return !holds_place || self.vacate();
+        }
+        self.desk.busy.store(true, Relaxed);
+        let Ended { outcome, notice } = match entry.stamp.time() {
+            None => entry.task.run(executor.context()),
+            Some(queued_at) => self.run_timed(entry, queued_at),
+        };
+        self.desk.busy.store(false, Relaxed);
+        if outcome == Outcome::Completed {
+            self.desk.completed.store(self.desk.completed.load(Relaxed) + 1, Relaxed);
+        } else {
+            executor.count_outcome(outcome);
+        }
+        let stays = self.vacate();
+        drop(notice);
+        stays
+    }
+
+    #[inline(never)]
+    fn run_timed(&self, Entry { task, stamp }: Entry, queued_at: u64) -> Ended {
+        let executor = self.executor;
+        let started = now();
+        let waited = started.saturating_sub(queued_at);
+        if executor.queue_timeout().is_some_and(|timeout| waited > timeout) {
+            let notice = task.abandon(TaskError::Expired, executor.context());
+            return Ended { outcome: Outcome::Expired, notice };
+        }
+        let ended = task.run(executor.context());
+        if stamp.weight() > 0 {
+            executor.tally.record_times(waited, now() - started, stamp.weight());
+        }
+        ended
+    }
+
+    /// Frees the place of the task that ended, or leaves with it. Returns whether the worker stays.
+    #[inline(always)]
+    fn vacate(&self) -> bool {
+        if self.executor.places.signs().surplus && self.leave_if_surplus() {
+            return false;
+        }
+        self.executor.free_place();
+        true
+    }
+
+    #[cold]
+    fn leave_if_surplus(&self) -> bool {
+        self.executor.with_roster(|roster, _| {
+            let surplus = roster.signs().surplus;
+            roster.threads -= usize::from(surplus);
+            surplus
+        })
+    }
+
+    /// Waits for a task. `None` means that the worker has retired.
+    #[inline(never)]
+    fn search(&mut self, in_flood: bool) -> Option<Entry> {
+        let Executor { idle, queue, lobby, .. } = self.executor;
+        let mut spins = idle.start_searching() < MOST_SPINNERS;
+        lobby.call_next();
+        if LINGERS && in_flood && spins {
+            // Right behind the submitter, the two would fight over every cache line.
+            pause(FLOOD_PAUSE);
+        }
+        let mut idle_since = None;
+        let found = loop {
+            let found = if spins { self.spinner.spin(|| queue.pop()) } else { queue.pop() };
+            if found.is_some() || !self.sleep(&mut idle_since) {
+                break found;
+            }
+            spins = false;
+        };
+        idle.stop_searching(|| queue.is_empty());
+        found
+    }
+
+    /// Sleeps until there may be a task. Returns `false` if the worker has retired instead.
+    fn sleep(&self, idle_since: &mut Option<Instant>) -> bool {
+        let Executor { idle, queue, .. } = self.executor;
+        // It lies down before it reads the roster, so any later change to that wakes it.
+        idle.lie_down(&self.sleeper);
+        let mut timed_out = false;
+        let stays = loop {
+            if !queue.is_empty() {
+                break true;
+            }
+            match self.plan(idle_since, timed_out) {
+                Plan::Leave => break false,
+                Plan::Sleep(deadline) if self.sleeper.sleep(deadline) => break true,
+                Plan::Sleep(_) => timed_out = true,
+            }
+        };
+        idle.get_up(&self.sleeper);
+        stays
+    }
+
+    fn plan(&self, idle_since: &mut Option<Instant>, timed_out: bool) -> Plan {
+        self.executor.with_roster(|roster, _| {
+            let expires = roster.lets_threads_expire();
+            let may_leave = roster.closed || roster.signs().surplus || (expires && timed_out);
+            let (spare, after) =
+                (roster.settings.queue_capacity, roster.signs_with(roster.threads - 1));
+            if may_leave && self.executor.places.take_leaving(spare, after) {
+                roster.taken_otherwise += 1;
+                roster.threads -= 1;
+                return Plan::Leave;
+            }
+            Plan::Sleep(match (expires, timed_out) {
+                (false, _) => None,
+                (true, true) => Some(Instant::now() + RETIRE_AGAIN),
+                (true, false) => idle_since
+                    .get_or_insert_with(Instant::now)
+                    .checked_add(roster.settings.keep_alive),
+            })
+        })
+    }
+}
+
+impl Executor {
+    /// Counts the end of a run.
+    #[cold]
+    pub(crate) fn count_outcome(&self, outcome: Outcome) {
+        match outcome {
+            Outcome::Completed => _ = self.tally.add(Count::Completed, 1),
+            Outcome::Failed => self.tally.lose(Count::Failed, None, &"a task returned an error"),
+            Outcome::Panicked => self.tally.lose(Count::Panicked, None, &"a task panicked"),
+            Outcome::Expired => self.tally.lose(Count::Expired, None, &TaskError::Expired),
+        }
+    }
+
+    /// A thread's last step.
+    fn depart(&self, number: u64) {
+        let (earlier, last) = self.with_roster(|roster, _| {
+            let me = roster.members.remove(&number).expect("a thread departs once");
+            roster.completed_by_departed += me.desk.completed.load(Relaxed);
+            (roster.departed.replace(me.thread), roster.closed && roster.members.is_empty())
+        });
+        if last {
+            self.terminate();
+        }
+        if let Some(thread) = earlier {
+            let _ = thread.join();
+        }
+    }
+}

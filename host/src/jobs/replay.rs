@@ -1,0 +1,229 @@
+//! When to claim stored jobs, how many, and the leases on them.
+//!
+//! Replay fills idle threads and half the queue, which leaves the other half to fresh work. When
+//! fresh work has taken even that room, replay waits in line for its *share*, a quarter of the places.
+//!
+//! Places are reserved before a claim, but only while jobs are expected. Otherwise a poll asks for
+//! one job with nothing reserved, so that an empty store never makes the pool look full.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use brimful_core::store::{Claim, Claimed, Lease, Rest, Settlement, Token};
+
+use super::desk::Jobs;
+use super::inbox::Inbox;
+use super::job::{JobError, after_failure};
+use super::tasks::{Replayed, Tenure};
+use crate::executor::{Executor, Place, Spot};
+use crate::stats::Count;
+use crate::task::erase;
+use crate::wait::thread_waker;
+
+const FIRST_POLL: Duration = Duration::from_millis(8);
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
+const LARGEST_CLAIM: usize = 2048;
+const CLAIM_BYTES: usize = 32 << 20;
+/// How many claimed jobs may be queued, however long the queue is.
+const MOST_QUEUED: usize = 4096;
+const MOST_IN_LINE: usize = 64;
+
+pub(super) struct Replay<'a> {
+    executor: &'a Executor,
+    jobs: &'a Jobs,
+    inbox: &'a Inbox,
+    waker: Waker,
+    /// How many jobs the store is thought to have ready.
+    expected: usize,
+    /// The most to claim at once, given the size of the last ones.
+    largest_claim: usize,
+    poll_at: Instant,
+    poll_every: Duration,
+    places: Vec<Place<'a>>,
+    spots: Vec<Spot<'a>>,
+    held: HashMap<Lease, Tenure>,
+    renew_at: Option<Instant>,
+}
+
+impl<'a> Replay<'a> {
+    pub(super) fn new(executor: &'a Executor, jobs: &'a Jobs, inbox: &'a Inbox) -> Self {
+        Self {
+            executor,
+            jobs,
+            inbox,
+            waker: thread_waker(),
+            expected: 0,
+            largest_claim: LARGEST_CLAIM,
+            poll_at: Instant::now(),
+            poll_every: FIRST_POLL,
+            places: Vec::new(),
+            spots: Vec::new(),
+            held: HashMap::new(),
+            renew_at: None,
+        }
+    }
+
+    /// Notes that a job is about to rest in the store.
+    pub(super) fn expect(&mut self, rest: &Rest) {
+        match rest.due_in {
+            Some(Duration::ZERO) => self.expected += 1,
+            Some(later) => self.poll_every = self.poll_every.min(later).max(FIRST_POLL),
+            None => {}
+        }
+    }
+
+    /// Notes the size of the backlog. A full pool does not poll, so this is how it learns of jobs.
+    pub(super) fn observe(&mut self, pending: u64) {
+        if pending > self.held.len() as u64 && self.spare_places() == 0 {
+            self.expected = self.expected.max(1);
+        }
+    }
+
+    /// The claim to make now, if any. Follow it with [`start`](Self::start) or `stand_down`.
+    pub(super) fn claim(&mut self, now: Instant) -> Option<Claim> {
+        if !self.inbox.replays || self.executor.is_closed() {
+            self.stand_down();
+            return None;
+        }
+        let polls = now >= self.poll_at;
+        if polls {
+            self.poll_at = now + self.poll_every;
+        }
+        let kinds = (polls || self.expected > 0).then(|| self.jobs.registry.kinds())?;
+        let limit = match self.expected {
+            _ if kinds.is_empty() => 0,
+            0 => self.spare_places().min(1),
+            // One more than is expected, so that a short answer shows the backlog to be empty.
+            expected => self.reserve((expected + 1).min(self.largest_claim)),
+        };
+        (limit > 0).then(|| Claim::new(kinds, limit as u32, Token(fastrand::i64(..))))
+    }
+
+    /// How many more places replay may take without waiting in line.
+    fn spare_places(&self) -> usize {
+        let load = self.executor.load();
+        let threads = match load.queue_capacity {
+            0 => load.max_threads,
+            _ => load.threads.max(load.core_threads).max(1),
+        };
+        (threads + load.queue_capacity.div_ceil(2).min(MOST_QUEUED)).saturating_sub(load.tasks)
+    }
+
+    fn reserve(&mut self, wanted: usize) -> usize {
+        self.collect_from_line();
+        let more = wanted.saturating_sub(self.places.len()).min(self.spare_places());
+        let executor = self.executor;
+        self.places.extend((0..more).map_while(|_| executor.reserve().ok()));
+
+        let load = executor.load();
+        let share = (load.threads + load.queue_capacity.min(MOST_QUEUED)).div_ceil(4);
+        let short = share.saturating_sub(self.held.len()).min(wanted).min(MOST_IN_LINE);
+        while self.places.is_empty() && self.spots.len() < short {
+            self.spots.push(executor.queue_for_place());
+        }
+        self.collect_from_line();
+        self.places.len()
+    }
+
+    fn collect_from_line(&mut self) {
+        self.spots.retain_mut(|spot| match spot.poll(&self.waker) {
+            Some(answer) => {
+                self.places.extend(answer.ok());
+                false
+            }
+            None => true,
+        });
+    }
+
+    /// Gives up every place and turn that no job has come for.
+    pub(super) fn stand_down(&mut self) {
+        self.spots.clear();
+        self.places.clear();
+    }
+
+    /// Queues the jobs that a claim gave, which are ours until `tenure`.
+    pub(super) fn start(&mut self, claim: &Claim, claimed: Vec<Claimed>, tenure: u64) {
+        let count = claimed.len();
+        if let Some(largest) = claimed.iter().map(|job| job.payload.len()).max() {
+            self.largest_claim = (CLAIM_BYTES / largest.max(1)).clamp(1, LARGEST_CLAIM);
+        }
+        // Threads that were started for this claim come first, so they get jobs first.
+        self.places.reverse();
+        for job in claimed {
+            self.start_one(Lease { id: job.id, token: claim.token }, job, tenure);
+        }
+        self.places.clear();
+        if count < claim.limit as usize {
+            self.expected = 0;
+            self.spots.clear();
+        } else {
+            self.expected = self.expected.saturating_sub(count).max(2 * count);
+        }
+        self.poll_every =
+            if count > 0 { FIRST_POLL } else { (self.poll_every * 2).min(SLOWEST_POLL) };
+        self.poll_at = Instant::now() + self.poll_every;
+    }
+
+    fn start_one(&mut self, lease: Lease, job: Claimed, tenure: u64) {
+        let (retry, used) = (self.inbox.retry(), job.attempts.saturating_sub(1));
+        // A job that kills its process takes its neighbours' claims down too. From the second lapse
+        // on they back off by different amounts, so that only the killer runs out of attempts.
+        let rest = if used >= retry.attempts || (job.lapsed && used > 1) {
+            let error = JobError::new("its process died or stalled while it held the job");
+            let mut rest = after_failure(retry, used, "lapsed", &error);
+            if !job.lapsed {
+                (rest.reason, rest.error) = ("failed".into(), None);
+            }
+            rest
+        } else if let Some(place) = self.place() {
+            let tenure = Arc::new(tenure.into());
+            self.held.insert(lease, Arc::clone(&tenure));
+            self.renew_at.get_or_insert_with(|| Instant::now() + self.inbox.lease() / 3);
+            return place.fill_counting(erase(Replayed { job, lease, tenure }), Count::Replayed);
+        } else {
+            let mut rest = Rest::new("overflow");
+            rest.attempts = used;
+            rest
+        };
+        self.inbox.settle(Settlement::new(lease, Some(rest)));
+    }
+
+    fn place(&mut self) -> Option<Place<'a>> {
+        let place = self.places.pop().or_else(|| self.executor.reserve().ok());
+        place.filter(|_| !self.executor.is_closed())
+    }
+
+    /// Notes that a claim has ended.
+    pub(super) fn release(&mut self, lease: Lease) {
+        self.held.remove(&lease);
+        if self.held.is_empty() {
+            self.renew_at = None;
+        }
+    }
+
+    /// All the leases, once a third of the oldest has run.
+    pub(super) fn due_for_renewal(&self, now: Instant) -> Vec<Lease> {
+        match self.renew_at {
+            Some(due) if now >= due => self.held.keys().copied().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Notes that every lease but the `lost` ones was renewed, by a call made at `sent`.
+    pub(super) fn renewed(&mut self, lost: &[Lease], sent: Instant, tenure: u64) {
+        for lease in lost {
+            self.held.remove(lease).inspect(|tenure| tenure.store(0, Relaxed));
+        }
+        self.held.values().for_each(|held| held.store(tenure, Relaxed));
+        self.renew_at = (!self.held.is_empty()).then(|| sent + self.inbox.lease() / 3);
+    }
+
+    /// When there is next something to do, if nothing rings first.
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        let polls = self.inbox.replays && !self.executor.is_closed();
+        self.renew_at.into_iter().chain(polls.then_some(self.poll_at)).min()
+    }
+}

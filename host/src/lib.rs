@@ -1,0 +1,77 @@
+//! A bounded thread pool whose rejection policies are plugins, chosen in TOML.
+//!
+//! A task goes to a core thread, else to the queue, else to an extra thread, as in Java's
+//! `ThreadPoolExecutor`. What becomes of one that still does not fit is up to the pool's policies.
+//!
+//! ```
+//! let pools = brimful::Pools::from_toml(r#"
+//!     [pools.orders]
+//!     core_threads = 2
+//!     max_threads = 8
+//!     queue_capacity = 100
+//!     policy = [{ name = "block", timeout = "50ms" }, "abort"]
+//! "#)?;
+//! let orders = pools.get("orders")?;
+//!
+//! orders.execute(|| println!("exported"))?;
+//! assert_eq!(orders.submit(|| 6 * 7)?.join()?, 42);
+//! pools.close()?;
+//! # Ok::<(), brimful::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | start pools from a file, and reload it | [`Pools`] |
+//! | build one pool in code | [`Pool::builder`] |
+//! | run blocking work from async code | [`Pool::offload`] |
+//! | run work from a thread | [`Pool::execute`], [`Pool::submit`], [`Pool::group`] |
+//! | run work that can be stored and retried | [`Job`], [`Pool::dispatch`] |
+//! | see the load | [`Pool::stats`]; with the `metrics` feature, `Pools::export_metrics` |
+//! | write a policy | [`RejectionPolicy`] |
+
+// A module imports only from the groups above its own.
+mod error;
+mod settings;
+mod sync;
+mod task;
+mod text;
+
+mod config;
+mod loader;
+mod stats;
+mod wait;
+
+mod chain;
+mod executor;
+mod plan;
+
+mod handle;
+mod jobs;
+
+mod backlog;
+mod overflow;
+mod parts;
+
+mod pool;
+mod pools;
+
+pub use brimful_core::{
+    Caller, JobId, LinkedPolicy, NoOptions, Overflow, Patience, Period, PolicyError,
+    RejectionPolicy, Setup, Storage, Store, StoreError, Verdict, export_policy, store,
+};
+
+pub use backlog::Backlog;
+pub use chain::PolicyInfo;
+pub use config::{Config, PolicyConfig, PoolConfig};
+pub use error::{
+    Cause, ConfigError, Error, OffloadError, Rejected, Rejection, TaskError, Unfinished,
+};
+pub use handle::TaskHandle;
+pub use jobs::{Job, JobError};
+pub use loader::Origin;
+pub use plan::PoolInfo;
+pub use pool::{Failure, Failures, Group, JobContext, Placement, Pool, Task};
+pub use pools::{Loader, PoolBuilder, Pools, Reloads};
+pub use settings::{Growth, Retry, Settings, StoreJobs};
+pub use stats::{Histogram, Stats};
+pub use text::printable;

@@ -1,0 +1,152 @@
+//! A pool's config, checked and with its policies set up. Making one starts and opens nothing.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use brimful_core::Setup;
+
+use crate::chain::{Chain, Find, PolicyInfo};
+use crate::config::{PoolConfig, canonical_name};
+use crate::error::ConfigError;
+use crate::settings::{Growth, Settings, StoreJobs};
+
+pub(crate) struct Plan {
+    config: PoolConfig,
+    pub(crate) settings: Settings,
+    pub(crate) chain: Chain,
+}
+
+impl Plan {
+    /// `old` is the plan that this one is to replace.
+    pub(crate) fn new(
+        name: &str,
+        config: &PoolConfig,
+        base_dir: &Path,
+        find: &mut Find<'_>,
+        old: Option<&Self>,
+    ) -> Result<Self, ConfigError> {
+        let plan = config.settings(name).and_then(|settings| {
+            let mut setup = Setup::new(name);
+            setup.core_threads = settings.core_threads;
+            setup.max_threads = settings.max_threads;
+            setup.queue_capacity = settings.queue_capacity;
+            setup.base_dir = base_dir.to_owned();
+            let chain = Chain::new(&config.policy, setup, find, old.map(|old| &old.chain))?;
+            let plan = Self { config: config.clone(), settings, chain };
+            plan.check_store(old).map(|()| plan)
+        });
+        plan.map_err(|error| in_pool(name, error))
+    }
+
+    /// This plan with other thread counts, on the same code.
+    pub(crate) fn resized(&self, core: usize, max: usize) -> Result<Self, ConfigError> {
+        let mut config = self.config.clone();
+        (config.core_threads, config.max_threads) = (Some(core), Some(max));
+        let mut find = |typed: &str| {
+            let code = self.chain.code(&canonical_name(typed)?);
+            Ok(code.expect("the chain was made from this config").clone())
+        };
+        Self::new(self.name(), &config, &self.chain.setup.base_dir, &mut find, Some(self))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.chain.setup.pool
+    }
+
+    pub(crate) fn info(&self) -> PoolInfo {
+        PoolInfo {
+            name: self.name().to_owned(),
+            settings: self.settings.clone(),
+            policies: self.chain.links.iter().map(|link| link.info.clone()).collect(),
+        }
+    }
+
+    fn check_store(&self, old: Option<&Self>) -> Result<(), ConfigError> {
+        if let Some(open) = old.and_then(|old| old.chain.store())
+            && !self.chain.store().is_some_and(|new| Arc::ptr_eq(&new.instance, &open.instance))
+        {
+            return Err(ConfigError::at(
+                "policy",
+                format!(
+                    "the store `{}` is open, so it and its options and file must stay as they are; \
+                     restart to change them",
+                    open.info.name
+                ),
+            ));
+        }
+        let message = match (self.chain.replays(), self.settings.store_jobs) {
+            (true, None) => {
+                "the chain has a store, so choose \"overflow\" (a crash loses the jobs that fitted \
+                 in memory) or \"all\" (every job is written first)"
+            }
+            (false, Some(StoreJobs::All)) => {
+                "\"all\" needs a store that replays; add one such as `persist` to `policy`"
+            }
+            _ => return Ok(()),
+        };
+        Err(ConfigError::at("store_jobs", message))
+    }
+}
+
+/// Puts an error inside a pool's table.
+pub(crate) fn in_pool(name: &str, error: ConfigError) -> ConfigError {
+    error.under(name).under("pools")
+}
+
+/// How a pool is set up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolInfo {
+    /// The pool's name.
+    pub name: String,
+    /// Its effective settings.
+    pub settings: Settings,
+    /// Its chain, in order.
+    pub policies: Vec<PolicyInfo>,
+}
+
+impl PoolInfo {
+    /// Whether the chain has a policy that keeps jobs.
+    pub fn has_store(&self) -> bool {
+        self.policies.iter().any(|policy| policy.storage != brimful_core::Storage::None)
+    }
+
+    /// The settings that are allowed but are probably mistakes, each with its remedy.
+    pub fn warnings(&self) -> Vec<String> {
+        let s = &self.settings;
+        let (first, queue) = (s.core_threads.max(1), s.queue_capacity);
+        let can_grow = s.max_threads > first;
+        let hardly_grows = format!(
+            "threads beyond the first {first} start only once {queue} tasks are queued; \
+             lower `queue_capacity`, or set `growth = \"threads-first\"`"
+        );
+        let checks = [
+            (can_grow && s.growth == Growth::QueueFirst && queue > 64 * first, &*hardly_grows),
+            (
+                !can_grow && s.growth == Growth::ThreadsFirst,
+                "`growth` does nothing, as there are no extra threads; raise `max_threads`",
+            ),
+            (
+                queue >= 1_000_000 && s.queue_timeout.is_none(),
+                "a queue this long hides overload; lower `queue_capacity`, or set `queue_timeout`",
+            ),
+            (
+                queue == 0 && s.queue_timeout.is_some(),
+                "`queue_timeout` has no queue to limit; remove it, or raise `queue_capacity`",
+            ),
+            (
+                s.prestart && s.core_threads == 0,
+                "`prestart` has no core threads to start; raise `core_threads`",
+            ),
+            (
+                s.keep_alive.is_zero() && (s.retire_core_threads || s.max_threads > s.core_threads),
+                "threads retire the moment they are idle, and are costly to start; raise `keep_alive`",
+            ),
+            (
+                s.store_jobs.is_some() && !self.has_store(),
+                "`store_jobs` does nothing without a store; add one such as `persist` to `policy`",
+            ),
+        ];
+        checks.into_iter().filter(|(found, _)| *found).map(|(_, text)| text.to_owned()).collect()
+    }
+}

@@ -1,0 +1,208 @@
+//! Loading and reloading: the same two steps, over every pool of a config.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use super::loader::Loader;
+use crate::config::Config;
+use crate::error::ConfigError;
+use crate::loader::{FileStamp, plugin_files};
+use crate::parts::{Change, Parts};
+use crate::pool::Pool;
+use crate::sync::lock;
+
+/// How the reloads so far have gone. The first load is not one of them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Reloads {
+    /// How many were applied.
+    pub succeeded: u64,
+    /// How many were refused.
+    pub failed: u64,
+    /// When the last one was, and how it went.
+    pub last: Option<(SystemTime, Result<(), ConfigError>)>,
+}
+
+/// The state of a config file and of the plugins beside it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Fingerprint {
+    config: FileStamp,
+    plugins: Vec<(PathBuf, FileStamp)>,
+}
+
+impl Fingerprint {
+    fn new(config: FileStamp, plugin_dirs: &[PathBuf]) -> Self {
+        let files = plugin_dirs.iter().flat_map(|dir| plugin_files(dir));
+        let stamp = |(_, path): (_, PathBuf)| (path.clone(), FileStamp::of(&path));
+        Self { config, plugins: files.map(stamp).collect() }
+    }
+}
+
+/// The files as they were when last read, well or badly.
+struct Seen {
+    plugin_dirs: Vec<PathBuf>,
+    fingerprint: Fingerprint,
+}
+
+pub(super) struct Fleet {
+    loader: Loader,
+    /// Absolute, so that a change of the current folder does not matter.
+    file: Option<PathBuf>,
+    pub(super) pools: Mutex<BTreeMap<String, Pool>>,
+    pub(super) reloads: Mutex<Reloads>,
+    /// Locked for the whole of a reload, so that there is one at a time.
+    seen: Mutex<Option<Seen>>,
+    /// Changes and is read with `pools` locked, so that no pool is added after the others closed.
+    closed: AtomicBool,
+}
+
+impl Fleet {
+    pub(super) fn from_file(loader: &Loader, path: &Path) -> Result<Self, ConfigError> {
+        let fleet = Self::empty(loader, Some(path));
+        fleet.apply(&fleet.read(path, &mut lock(&fleet.seen))?)?;
+        Ok(fleet)
+    }
+
+    pub(super) fn from_config(loader: &Loader, config: &Config) -> Result<Self, ConfigError> {
+        let fleet = Self::empty(loader, config.file());
+        if let Some(file) = &fleet.file {
+            *lock(&fleet.seen) = Some(fleet.see(FileStamp::of(file), config));
+        }
+        fleet.apply(config)?;
+        Ok(fleet)
+    }
+
+    fn empty(loader: &Loader, file: Option<&Path>) -> Self {
+        Self {
+            loader: loader.clone(),
+            file: file.map(|file| std::path::absolute(file).unwrap_or_else(|_| file.to_owned())),
+            pools: Mutex::default(),
+            reloads: Mutex::default(),
+            seen: Mutex::default(),
+            closed: AtomicBool::default(),
+        }
+    }
+
+    pub(super) fn all(&self) -> Vec<Pool> {
+        lock(&self.pools).values().cloned().collect()
+    }
+
+    pub(super) fn file(&self) -> Result<&Path, ConfigError> {
+        let remedy = "these pools did not come from a file; use `Pools::load`, or `reload_from`";
+        self.file.as_deref().ok_or_else(|| ConfigError::new(remedy))
+    }
+
+    /// The files' state, if it is not what was last read.
+    pub(super) fn changes(&self) -> Option<Fingerprint> {
+        let seen = lock(&self.seen);
+        let seen = seen.as_ref().filter(|_| !self.closed.load(Relaxed))?;
+        let now = Fingerprint::new(FileStamp::of(self.file.as_ref()?), &seen.plugin_dirs);
+        (now != seen.fingerprint).then_some(now)
+    }
+
+    /// Reloads the file. With `settled`, it does nothing unless the file it read was in that state.
+    pub(super) fn reload(&self, settled: Option<&Fingerprint>) -> Result<(), ConfigError> {
+        let file = self.file()?;
+        let mut seen = lock(&self.seen);
+        let config = self.read(file, &mut seen);
+        if let Some(settled) = settled.filter(|settled| settled.config != FileStamp::of(file)) {
+            // A writer came back in between. The watcher will see that as a change.
+            seen.iter_mut().for_each(|seen| seen.fingerprint = settled.clone());
+            return Ok(());
+        }
+        self.record(config.and_then(|config| self.apply(&config)))
+    }
+
+    pub(super) fn reload_from(&self, config: &Config) -> Result<(), ConfigError> {
+        let _one_at_a_time = lock(&self.seen);
+        self.record(self.apply(config))
+    }
+
+    /// Each file is stamped before it is read, so a write in between shows as a change.
+    fn read(&self, path: &Path, seen: &mut Option<Seen>) -> Result<Config, ConfigError> {
+        let stamp = FileStamp::of(path);
+        let config = Config::read(path);
+        match (&config, &mut *seen) {
+            (Ok(config), _) => *seen = Some(self.see(stamp, config)),
+            (Err(_), Some(seen)) => seen.fingerprint = Fingerprint::new(stamp, &seen.plugin_dirs),
+            (Err(_), None) => {}
+        }
+        config
+    }
+
+    fn see(&self, stamp: FileStamp, config: &Config) -> Seen {
+        let plugin_dirs = self.loader.extras.dirs_with(config);
+        Seen { fingerprint: Fingerprint::new(stamp, &plugin_dirs), plugin_dirs }
+    }
+
+    fn apply(&self, config: &Config) -> Result<(), ConfigError> {
+        let running = lock(&self.pools).clone();
+        if self.closed.load(Relaxed) {
+            return Err(ConfigError::new("the pools are closed; load the config afresh"));
+        }
+        if let Some(name) = running.keys().find(|name| !config.pools.contains_key(*name)) {
+            let message =
+                format!("the pool `{name}` is missing; put it back, or restart to remove it");
+            return Err(config.locate(ConfigError::at("pools", message)));
+        }
+        let _changing: Vec<_> = running.values().map(|pool| pool.parts().begin_change()).collect();
+        let parts_of = |name: &str| running.get(name).map(Pool::parts);
+        let simulated = self.loader.simulate_stores;
+
+        let mut changes = Vec::new();
+        for plan in self.loader.plans(config, |name| parts_of(name).map(Parts::plan))? {
+            let parts = parts_of(plan.name());
+            let needs_store = parts.map_or(!simulated, |parts| parts.jobs.needs_store());
+            changes
+                .push((parts, Change::prepare(plan, needs_store).map_err(|e| config.locate(e))?));
+        }
+        for (parts, change) in changes {
+            match parts {
+                Some(parts) => parts.commit(change),
+                None => self.add(Pool::owning(Parts::start(
+                    change,
+                    self.loader.hooks.clone(),
+                    simulated,
+                ))),
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&self, pool: Pool) {
+        let mut pools = lock(&self.pools);
+        pools.insert(pool.name().to_owned(), pool.clone());
+        let closed = self.closed.load(Relaxed);
+        drop(pools);
+        if closed {
+            pool.shutdown();
+        }
+    }
+
+    fn record(&self, result: Result<(), ConfigError>) -> Result<(), ConfigError> {
+        match &result {
+            Ok(()) => tracing::info!(target: "brimful", "the config was reloaded"),
+            Err(error) => {
+                tracing::error!(target: "brimful", "the old config stays in force: {error}")
+            }
+        }
+        let mut reloads = lock(&self.reloads);
+        reloads.succeeded += u64::from(result.is_ok());
+        reloads.failed += u64::from(result.is_err());
+        reloads.last = Some((SystemTime::now(), result.clone()));
+        result
+    }
+
+    /// Shuts every pool down, and gives them.
+    pub(super) fn shut_down(&self) -> Vec<Pool> {
+        let pools = lock(&self.pools);
+        self.closed.store(true, Relaxed);
+        drop(pools);
+        let pools = self.all();
+        pools.iter().for_each(Pool::shutdown);
+        pools
+    }
+}

@@ -1,0 +1,147 @@
+//! The pools of one config file.
+
+mod builder;
+#[cfg(feature = "metrics")]
+mod export;
+mod fleet;
+mod loader;
+mod ticker;
+mod watch;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub use builder::PoolBuilder;
+pub use fleet::Reloads;
+pub use loader::Loader;
+
+use crate::config::{Config, no_such_pool};
+use crate::error::{ConfigError, Unfinished};
+use crate::pool::Pool;
+use crate::sync::lock;
+use crate::wait::{Mode, drive};
+use fleet::Fleet;
+use ticker::Ticker;
+
+/// The named pools of one config. Clones are cheap, and share them.
+///
+/// It holds a handle to each pool, so dropping it closes those that nobody else holds.
+#[derive(Clone)]
+pub struct Pools(Arc<Shared>);
+
+/// The tickers hold the fleet too, and are dropped first, so that the pools close on this thread.
+struct Shared {
+    watcher: Mutex<Option<Ticker>>,
+    #[cfg(feature = "metrics")]
+    exporter: Mutex<Option<Ticker>>,
+    fleet: Arc<Fleet>,
+}
+
+impl Loader {
+    /// Starts the pools of a TOML file.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Pools, ConfigError> {
+        Fleet::from_file(self, path.as_ref()).map(Pools::new)
+    }
+
+    /// Starts the pools of a config that has been read already.
+    pub fn start(&self, config: &Config) -> Result<Pools, ConfigError> {
+        Fleet::from_config(self, config).map(Pools::new)
+    }
+}
+
+impl Pools {
+    /// Starts the pools of a TOML file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::loader().load(path)
+    }
+
+    /// Starts the pools of some TOML text. Relative paths start from the current folder.
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        Self::loader().start(&Config::from_toml(text)?)
+    }
+
+    /// A way to load with extras: linked policies, plugin folders and thread hooks.
+    pub fn loader() -> Loader {
+        Loader::default()
+    }
+
+    fn new(fleet: Fleet) -> Self {
+        Self(Arc::new(Shared {
+            watcher: Mutex::default(),
+            #[cfg(feature = "metrics")]
+            exporter: Mutex::default(),
+            fleet: Arc::new(fleet),
+        }))
+    }
+
+    /// A handle to the named pool.
+    pub fn get(&self, name: &str) -> Result<Pool, ConfigError> {
+        let pools = lock(&self.0.fleet.pools);
+        pools.get(name).cloned().ok_or_else(|| no_such_pool(Some(name), &pools))
+    }
+
+    /// A handle to each pool, in order of name.
+    pub fn all(&self) -> Vec<Pool> {
+        self.0.fleet.all()
+    }
+
+    /// Reads the file and its plugins again, and applies all of the changes or none.
+    ///
+    /// A reload may add pools and stores, and change any setting or chain. It may not remove a pool,
+    /// or change or remove a store. No accepted task is lost, and unchanged policies keep their state.
+    pub fn reload(&self) -> Result<(), ConfigError> {
+        self.0.fleet.reload(None)
+    }
+
+    /// Like [`reload`](Self::reload), from a config that came from elsewhere.
+    pub fn reload_from(&self, config: &Config) -> Result<(), ConfigError> {
+        self.0.fleet.reload_from(config)
+    }
+
+    /// Reloads whenever the file or a plugin has changed and then been still for a second, until
+    /// these pools are dropped. Results go to the log and to [`reloads`](Self::reloads).
+    pub fn watch(&self) -> Result<(), ConfigError> {
+        self.watch_with(Duration::from_secs(1))
+    }
+
+    /// Like [`watch`](Self::watch), for files that must have been still for `settle`.
+    pub fn watch_with(&self, settle: Duration) -> Result<(), ConfigError> {
+        let watcher = watch::start(Arc::clone(&self.0.fleet), settle)?;
+        let _earlier = lock(&self.0.watcher).replace(watcher);
+        Ok(())
+    }
+
+    /// How the reloads so far have gone.
+    pub fn reloads(&self) -> Reloads {
+        lock(&self.0.fleet.reloads).clone()
+    }
+
+    /// Shuts every pool down at once, and blocks as [`Pool::close`] does.
+    ///
+    /// If one pool's tasks submit to another, close the first by itself before this.
+    pub fn close(&self) -> Result<(), Unfinished> {
+        drive(self.close_in(Mode::Blocking))
+    }
+
+    /// [`close`](Self::close), without blocking the thread.
+    pub async fn close_async(&self) -> Result<(), Unfinished> {
+        self.close_in(Mode::Async).await
+    }
+
+    async fn close_in(&self, mode: Mode) -> Result<(), Unfinished> {
+        let (since, mut result) = (Instant::now(), Ok(()));
+        for pool in self.0.fleet.shut_down() {
+            let closed = pool.parts().finish_closing(mode, since).await;
+            result = result.and(closed);
+        }
+        result
+    }
+}
+
+impl fmt::Debug for Pools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.all()).finish()
+    }
+}

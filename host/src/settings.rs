@@ -1,0 +1,99 @@
+//! A pool's effective settings: every default filled in, every limit checked.
+
+use std::time::Duration;
+
+/// When a pool starts threads beyond `core_threads`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Growth {
+    /// When the queue is full, as the JDK does.
+    #[default]
+    QueueFirst,
+    /// When no thread is idle. Tasks are queued only at `max_threads`.
+    ThreadsFirst,
+}
+
+impl Growth {
+    /// The value as a config file spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::QueueFirst => "queue-first",
+            Self::ThreadsFirst => "threads-first",
+        }
+    }
+}
+
+/// Which jobs go to the pool's store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreJobs {
+    /// Those that do not fit. A crash loses the jobs that were in memory.
+    Overflow,
+    /// Every job, before it is acknowledged. A crash loses none.
+    All,
+}
+
+impl StoreJobs {
+    /// The value as a config file spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Overflow => "overflow",
+            Self::All => "all",
+        }
+    }
+}
+
+/// How stored jobs are retried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retry {
+    /// How many times a job may be started before it is dead. The default is 20.
+    pub attempts: u32,
+    /// The pause after the first failure, which doubles after each. The default is 1 s.
+    pub backoff: Duration,
+    /// The longest pause. The default is 1 h.
+    pub max_backoff: Duration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            attempts: 20,
+            backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_secs(3600),
+        }
+    }
+}
+
+/// The settings that a pool runs with. [`PoolConfig`](crate::PoolConfig) describes each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How many threads start before anything is queued.
+    pub core_threads: usize,
+    /// The most threads.
+    pub max_threads: usize,
+    /// The most queued tasks.
+    pub queue_capacity: usize,
+    /// How long a thread idles before it may retire.
+    pub keep_alive: Duration,
+    /// Whether core threads retire too.
+    pub retire_core_threads: bool,
+    /// Whether core threads start with the pool.
+    pub prestart: bool,
+    /// When extra threads start.
+    pub growth: Growth,
+    /// How long a task may be queued.
+    pub queue_timeout: Option<Duration>,
+    /// What comes before the number in a thread's name.
+    pub thread_prefix: String,
+    /// Each thread's stack, in bytes.
+    pub stack_size: Option<usize>,
+    /// How long closing waits.
+    pub shutdown_timeout: Option<Duration>,
+    /// Whether tasks run in their submitter's span.
+    pub propagate_spans: bool,
+    /// Which jobs are stored.
+    pub store_jobs: Option<StoreJobs>,
+    /// How stored jobs are retried.
+    pub retry: Retry,
+    /// How long a claim on a stored job lasts between renewals.
+    pub lease: Duration,
+}

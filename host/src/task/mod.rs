@@ -1,0 +1,70 @@
+//! A unit of work with its type erased.
+//!
+//! Whoever takes a task from the queue first [claims](Task::claim) it, and then either runs or
+//! abandons it. Both consume the task, so it has one fate; neither unwinds.
+
+mod large;
+mod slot;
+mod work;
+
+pub(crate) use slot::Slot;
+pub(crate) use work::{Claim, Closure, Context, Ended, Notice, Notify, Outcome, Spanned, Work};
+
+/// Forty bytes of work, which with its vtable and the queue's own words fills one cache line.
+pub(crate) type Task = Slot<40>;
+
+/// Erases the type of `work`. Up to 40 bytes, that takes no allocation.
+#[inline(always)]
+pub(crate) fn erase<W: Work>(work: W) -> Task {
+    if Task::fits::<W>() {
+        Task::new(work)
+    } else if large::Recycled::<W>::FITS {
+        Task::new(large::Recycled::new(work))
+    } else {
+        Task::new(Box::new(work))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::error::TaskError;
+
+    /// Runs, abandons and drops a closure that holds a `T`, and checks what it saw.
+    fn each_fate<T: Copy + PartialEq + Send + 'static>(value: T, check: fn(&T) -> bool) {
+        static INTACT: AtomicUsize = AtomicUsize::new(0);
+        let (before, alive) = (INTACT.load(Relaxed), Arc::new(()));
+        let task = || {
+            let alive = Arc::clone(&alive);
+            erase(Closure(move || {
+                let aligned = std::ptr::from_ref(std::hint::black_box(&value)).is_aligned();
+                INTACT.fetch_add(usize::from(aligned && check(&value)), Relaxed);
+                drop(alive);
+            }))
+        };
+        let mut tasks = vec![task(), task(), task()];
+        assert_eq!(Arc::strong_count(&alive), 4);
+        assert_eq!(tasks[2].claim(), Claim::Live);
+        assert_eq!(tasks.pop().unwrap().run(&()).outcome, Outcome::Completed);
+        assert!(tasks.pop().unwrap().abandon(TaskError::Evicted, &()).is_none());
+        drop(tasks);
+        assert_eq!((INTACT.load(Relaxed) - before, Arc::strong_count(&alive)), (1, 1));
+    }
+
+    #[test]
+    fn closures_of_every_size_and_alignment_run_or_drop_once() {
+        macro_rules! check {
+            ($($align:literal)* ; $sizes:tt) => { $(check!(@ $align $sizes);)* };
+            (@ $align:literal [$($size:literal)*]) => {$({
+                #[derive(Clone, Copy, PartialEq)]
+                #[repr(align($align))]
+                struct Bytes([u8; $size]);
+                each_fate(Bytes([0xa5; $size]), |bytes| *bytes == Bytes([0xa5; $size]));
+            })*};
+        }
+        check!(1 2 4 8 16 32 64 128 4096; [0 1 7 8 15 16 23 24 25 31 32 33 40 41 200 231 232 233 248 5000]);
+    }
+}

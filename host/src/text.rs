@@ -1,0 +1,35 @@
+//! Text for messages.
+
+/// Makes text safe for a terminal or a log line: control characters become escapes such as `\n`.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// The first `chars` characters of `text`, with a mark if there were more.
+pub(crate) fn clipped(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// The remedy for an unknown word: the nearest known one, or else all of them.
+pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let typed = clipped(typed, 100);
+    let known: Vec<&str> = known.into_iter().collect();
+    let scored = known.iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, word)) if score > 0.8 => format!("did you mean `{word}`?"),
+        Some(_) => format!("choose from {}", clipped(&known.join(", "), 400)),
+        None => "there are none to choose from".into(),
+    }
+}
