@@ -6,6 +6,7 @@
 //! it gives it a [`Token`] and moves its due time to the end of the lease, so the jobs of a process
 //! that died come due again by themselves.
 
+pub mod conformance;
 mod error;
 mod exchange;
 mod id;
