@@ -1,0 +1,101 @@
+//! The `journal` policy: a job that does not fit is appended to a file as one line of JSON.
+//!
+//! Nothing reads the file back. Whatever does should skip a line that is not JSON, which is what a
+//! crash in mid-write leaves, and may meet a job twice.
+
+#![forbid(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use brimful_core::store::{Access, NewJob, StoreErrorKind};
+use brimful_core::{Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
+use brimful_core::{Storage, Store, StoreError, serde::Deserialize, serde_json::json};
+
+#[derive(Deserialize)]
+#[serde(crate = "brimful_core::serde")]
+struct Options {
+    path: PathBuf,
+}
+
+#[derive(Clone)]
+struct Journal {
+    pool: String,
+    path: PathBuf,
+}
+
+impl RejectionPolicy for Journal {
+    type Options = Options;
+    const STORAGE: Storage = Storage::Saves;
+
+    fn new(options: Options, setup: &Setup) -> Result<Self, PolicyError> {
+        let path = std::path::absolute(setup.resolve(options.path))
+            .map_err(|error| PolicyError::in_option("path", format!("{error}; name a file")))?;
+        Ok(Self { pool: setup.pool.clone(), path })
+    }
+
+    fn decide(&self, _: &Overflow) -> Verdict {
+        Verdict::Store
+    }
+
+    fn settings(&self) -> String {
+        format!("path {}", self.path.display())
+    }
+
+    fn open_store(&self, access: Access) -> Result<Box<dyn Store>, StoreError> {
+        self.open(access == Access::Pool).map_err(|error| self.failure(&error))?;
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Store for Journal {
+    fn insert(&mut self, jobs: &[NewJob], _: Instant) -> Result<(), StoreError> {
+        let line = |job| format!("{}\n", json!({ "pool": self.pool, "job": job }));
+        let lines: String = jobs.iter().map(line).collect();
+        // Opening the file for each batch lets an operator rotate it with `mv`.
+        let file = self.open(true).map_err(|error| self.failure(&error))?;
+        append(&file, &lines).map_err(|error| self.failure(&error))?;
+        file.sync_data()
+            .map_err(|error| StoreError::new(StoreErrorKind::Uncertain, self.explain(&error)))
+    }
+}
+
+impl Journal {
+    fn open(&self, create: bool) -> io::Result<File> {
+        let file =
+            File::options().read(true).append(true).create(create).mode(0o600).open(&self.path)?;
+        if file.metadata()?.len() == 0 {
+            // A new file survives a power cut only once its folder is synced.
+            File::open(self.path.parent().unwrap_or(Path::new("/")))?.sync_all()?;
+        }
+        Ok(file)
+    }
+
+    fn failure(&self, error: &io::Error) -> StoreError {
+        let full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        let kind = if full { StoreErrorKind::Full } else { StoreErrorKind::Broken };
+        StoreError::new(kind, self.explain(error))
+    }
+
+    fn explain(&self, error: &io::Error) -> String {
+        format!("cannot write {}: {error}; check `path` and its disk", self.path.display())
+    }
+}
+
+/// Appends all of the lines or none, and never onto the end of a torn one.
+fn append(mut file: &File, lines: &str) -> io::Result<()> {
+    // Other pools may share the file. After an error, closing it gives up the lock.
+    file.lock()?;
+    let (end, mut last) = (file.metadata()?.len(), *b"\n");
+    if end > 0 {
+        file.read_exact_at(&mut last, end - 1)?;
+    }
+    let mend = if last == *b"\n" { "" } else { "\n" };
+    write!(file, "{mend}{lines}").or_else(|error| file.set_len(end).and(Err(error)))?;
+    file.unlock()
+}
+
+brimful_core::export_policy!("journal", Journal);
