@@ -1,0 +1,184 @@
+//! Transactions: waiting for the lock, surviving a full disk and keeping the log short.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use brimful_core::StoreError;
+use brimful_core::store::{Access, StoreErrorKind as Kind};
+use rusqlite::Connection;
+
+use crate::columns::Now;
+use crate::failure::{Failure, Result};
+use crate::open::{self, WAL_LIMIT};
+use crate::reserve::Reserve;
+
+/// How long opening waits for a lock.
+const OPEN_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a writer pauses for readers to leave an overgrown log.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
+/// The free pages that new jobs leave alone on a full disk, for rows that grow when claimed.
+const SLACK: u64 = 1 << 20;
+
+pub(crate) struct Database {
+    db: Connection,
+    path: PathBuf,
+    wal: PathBuf,
+    /// The log's size when readers last kept it from being emptied, or 0.
+    wal_stuck_at: u64,
+    reserve: Reserve,
+}
+
+impl Database {
+    pub(crate) fn open(path: &Path, access: Access) -> std::result::Result<Self, StoreError> {
+        Self::connect(path, access).map_err(|failure| failure.at(path))
+    }
+
+    fn connect(path: &Path, access: Access) -> Result<Self> {
+        let path = open::locate(path, access)?;
+        let (reserve, deadline) = (Reserve::of(&path), Instant::now() + OPEN_PATIENCE);
+        let connect = || patiently(deadline, || open::connect(&path, access));
+        let db = match connect() {
+            Err(Failure { kind: Kind::Full, .. }) => {
+                reserve.release();
+                connect()?
+            }
+            connected => connected?,
+        };
+        // A pool has to start on a full disk too, to drain it.
+        if access == Access::Pool
+            && let Err(failure) = reserve.admit(0)
+            && failure.kind != Kind::Full
+        {
+            return Err(failure);
+        }
+        Ok(Self { db, wal: open::beside(&path, "-wal"), wal_stuck_at: 0, reserve, path })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `body` on a snapshot. Keep it short: the log cannot be emptied meanwhile.
+    pub(crate) fn read<T>(
+        &self,
+        deadline: Instant,
+        body: impl FnMut(&Connection, Now) -> Result<T>,
+    ) -> Result<T> {
+        self.transact("BEGIN", deadline, body)
+    }
+
+    /// Runs and commits `body`, which adds no jobs and so may use the reserve.
+    pub(crate) fn write<T>(
+        &mut self,
+        deadline: Instant,
+        mut body: impl FnMut(&Connection, Now) -> Result<T>,
+    ) -> Result<T> {
+        match self.commit(deadline, &mut body) {
+            Err(Failure { kind: Kind::Full, .. }) => {
+                self.reserve.release();
+                self.empty_wal(deadline);
+                self.commit(deadline, body)
+            }
+            written => written,
+        }
+    }
+
+    /// Runs and commits `body`, which adds about `bytes` of jobs.
+    pub(crate) fn grow<T>(
+        &mut self,
+        bytes: u64,
+        deadline: Instant,
+        body: impl FnMut(&Connection, Now) -> Result<T>,
+    ) -> Result<T> {
+        match self.reserve.admit(bytes) {
+            Ok(()) => self.commit(deadline, body),
+            // The file never shrinks, but jobs that fit well into its free pages need no new space.
+            Err(Failure { kind: Kind::Full, .. })
+                if self.free_bytes(deadline)? > 2 * bytes + SLACK =>
+            {
+                self.write(deadline, body)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn free_bytes(&self, deadline: Instant) -> Result<u64> {
+        let free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        self.read(deadline, |db, _| Ok(db.query_row(free, [], |row| row.get::<_, i64>(0))? as u64))
+    }
+
+    fn commit<T>(
+        &mut self,
+        deadline: Instant,
+        body: impl FnMut(&Connection, Now) -> Result<T>,
+    ) -> Result<T> {
+        self.bound_wal(deadline);
+        self.transact("BEGIN IMMEDIATE", deadline, body)
+    }
+
+    fn transact<T>(
+        &self,
+        begin: &str,
+        deadline: Instant,
+        mut body: impl FnMut(&Connection, Now) -> Result<T>,
+    ) -> Result<T> {
+        let run = |sql| self.db.prepare_cached(sql)?.execute([]);
+        patiently(deadline, || {
+            run(begin)?;
+            let _unless_committed = Rollback(&self.db);
+            let value = body(&self.db, Now::read())?;
+            run("COMMIT").map_err(Failure::in_commit)?;
+            Ok(value)
+        })
+    }
+
+    /// SQLite reuses its log only at a moment when no reader is in it, and steady writes beside
+    /// steady reads leave no such moment. This makes one.
+    fn bound_wal(&mut self, deadline: Instant) {
+        let size = self.wal.metadata().map_or(0, |wal| wal.len());
+        if size < self.wal_stuck_at {
+            self.wal_stuck_at = 0;
+        }
+        // A reader that never leaves costs one pause for each `WAL_LIMIT`, not one for each write.
+        if size > self.wal_stuck_at + WAL_LIMIT && !self.empty_wal(deadline) {
+            self.wal_stuck_at = size;
+        }
+    }
+
+    /// Moves the log into the database so that the next write starts it again, if readers allow.
+    fn empty_wal(&self, deadline: Instant) -> bool {
+        let checkpoint = || {
+            let busy = self.db.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0))?;
+            if busy { Err(Failure::new(Kind::Unavailable, "the log is in use")) } else { Ok(()) }
+        };
+        patiently(deadline.min(Instant::now() + CHECKPOINT_PATIENCE), checkpoint).is_ok()
+    }
+}
+
+/// Repeats `attempt` while the database is locked.
+///
+/// SQLite's own busy handler is skipped in places, such as the switch to WAL, and its pauses grow
+/// to 100 ms, in which a busy peer takes the lock many times over.
+fn patiently<T>(deadline: Instant, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut pause = Duration::from_micros(50);
+    loop {
+        match attempt() {
+            Err(Failure { kind: Kind::Unavailable, .. }) if Instant::now() + pause < deadline => {
+                thread::sleep(pause);
+                pause = (pause * 2).min(Duration::from_millis(1));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+struct Rollback<'a>(&'a Connection);
+
+impl Drop for Rollback<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            let _ = self.0.execute_batch("ROLLBACK");
+        }
+    }
+}

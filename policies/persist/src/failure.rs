@@ -1,0 +1,76 @@
+//! Sorts failures by what the host may conclude from them.
+
+use std::io;
+use std::path::Path;
+
+use brimful_core::StoreError;
+use brimful_core::store::StoreErrorKind as Kind;
+use rusqlite::{ErrorCode, ffi};
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+/// A [`StoreError`] that does not name the file yet.
+pub(crate) struct Failure {
+    pub kind: Kind,
+    message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn broken(message: impl Into<String>) -> Self {
+        Self::new(Kind::Broken, message)
+    }
+
+    pub(crate) fn disk_full() -> Self {
+        Self::new(Kind::Full, "its disk is full; free some space, or let the backlog drain")
+    }
+
+    pub(crate) fn foreign() -> Self {
+        Self::broken("it is not a brimful job store, and was left as it is; choose another `path`")
+    }
+
+    /// After an I/O error in a commit, the log may hold the whole transaction, for recovery to find.
+    pub(crate) fn in_commit(error: rusqlite::Error) -> Self {
+        let in_doubt = error.sqlite_error_code() == Some(ErrorCode::SystemIoFailure);
+        let failure = Self::from(error);
+        if in_doubt { Self { kind: Kind::Uncertain, ..failure } } else { failure }
+    }
+
+    pub(crate) fn at(self, path: &Path) -> StoreError {
+        StoreError::new(self.kind, format!("{}: {}", path.display(), self.message))
+    }
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        if error.sqlite_extended_error_code().map(i32::from) == Some(ffi::SQLITE_IOERR_SHMSIZE) {
+            return Self::disk_full();
+        }
+        let (kind, remedy) = match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => return Self::disk_full(),
+            Some(ErrorCode::NotADatabase) => return Self::foreign(),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => {
+                (Kind::Unavailable, "if this lasts, end the program that holds a transaction on it")
+            }
+            Some(ErrorCode::TooBig) => (Kind::BadJob, "make the job smaller"),
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+                (Kind::Broken, "`path` must be a file that this user may write, as is its folder")
+            }
+            Some(ErrorCode::SystemIoFailure) => (Kind::Broken, "check its disk and any quota"),
+            _ => (Kind::Broken, "check it with `PRAGMA integrity_check` in the sqlite3 shell"),
+        };
+        Self::new(kind, format!("{error}; {remedy}"))
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::disk_full(),
+            _ => Self::broken(format!("{error}; its folder must exist and be writable")),
+        }
+    }
+}
