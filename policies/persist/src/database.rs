@@ -10,7 +10,7 @@ use rusqlite::Connection;
 
 use crate::columns::Now;
 use crate::failure::{Failure, Result};
-use crate::open::{self, WAL_LIMIT};
+use crate::open::{self, PAGE_SIZE, WAL_LIMIT};
 use crate::reserve::Reserve;
 
 /// How long opening waits for a lock.
@@ -23,7 +23,6 @@ const SLACK: u64 = 1 << 20;
 pub(crate) struct Database {
     db: Connection,
     path: PathBuf,
-    wal: PathBuf,
     /// The log's size when readers last kept it from being emptied, or 0.
     wal_stuck_at: u64,
     reserve: Reserve,
@@ -52,7 +51,7 @@ impl Database {
         {
             return Err(failure);
         }
-        Ok(Self { db, wal: open::beside(&path, "-wal"), wal_stuck_at: 0, reserve, path })
+        Ok(Self { db, wal_stuck_at: 0, reserve, path })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -136,7 +135,7 @@ impl Database {
     /// SQLite reuses its log only at a moment when no reader is in it, and steady writes beside
     /// steady reads leave no such moment. This makes one.
     fn bound_wal(&mut self, deadline: Instant) {
-        let size = self.wal.metadata().map_or(0, |wal| wal.len());
+        let size = self.wal_size().unwrap_or(0);
         if size < self.wal_stuck_at {
             self.wal_stuck_at = 0;
         }
@@ -144,6 +143,14 @@ impl Database {
         if size > self.wal_stuck_at + WAL_LIMIT && !self.empty_wal(deadline) {
             self.wal_stuck_at = size;
         }
+    }
+
+    /// The size of the log in use. Asking the file system would make Linux refresh the file's times
+    /// at the next write, and the sync after it slower.
+    fn wal_size(&self) -> rusqlite::Result<u64> {
+        let mut report = self.db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?;
+        let pages: i64 = report.query_row([], |row| row.get(1))?;
+        Ok(pages.max(0) as u64 * PAGE_SIZE)
     }
 
     /// Moves the log into the database so that the next write starts it again, if readers allow.

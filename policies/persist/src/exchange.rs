@@ -1,17 +1,17 @@
 //! The four steps of an exchange, inside its transaction.
 //!
-//! Every statement touches one row by a key, or reads the head of one index range, so none slows
+//! Every statement touches rows by a key, or reads the head of one index range, so none slows
 //! down as the backlog grows.
 
 use std::collections::{BTreeSet, BinaryHeap};
 
-use brimful_core::store::{
-    Batch, Claim, Claimed, Exchanged, Lease, NewJob, Settlement, StoreErrorKind,
-};
+use brimful_core::store::{Batch, Claim, Claimed, Exchanged, Lease, Settlement, StoreErrorKind};
 use brimful_core::{JobId, StoreError};
-use rusqlite::{Connection, Result, params};
+use rusqlite::{Connection, Result};
 
+use crate::arrivals;
 use crate::columns::{self, Now};
+use crate::insert::insert;
 use crate::tally::Tally;
 
 pub(crate) struct Exchange<'a> {
@@ -25,9 +25,14 @@ impl Exchange<'_> {
     pub(crate) fn run(mut self, batch: &Batch) -> Result<Exchanged> {
         let lease_end = self.now.plus(batch.lease);
         let mut exchanged = Exchanged::default();
+        if arrivals::accept(self.db, self.now, self.tally, self.max_jobs, batch)? {
+            return Ok(exchanged);
+        }
+        arrivals::file(self.db, self.tally)?;
         self.settle(&batch.settle)?;
         exchanged.lost = self.renew(&batch.renew, lease_end)?;
-        exchanged.refused = self.insert(&batch.insert)?;
+        let refused = insert(self.db, self.now, self.tally, self.max_jobs, &batch.insert)?;
+        exchanged.refused = refused.into_iter().map(|id| (id, self.full())).collect();
         if let Some(claim) = &batch.claim {
             exchanged.claimed = self.claim(claim, lease_end)?;
         }
@@ -70,44 +75,6 @@ impl Exchange<'_> {
             }
         }
         Ok(lost)
-    }
-
-    fn insert(&mut self, jobs: &[NewJob]) -> Result<Vec<(JobId, StoreError)>> {
-        let mut exists =
-            self.db.prepare_cached("SELECT 1 FROM jobs WHERE pool = ? AND dead = ? AND id = ?")?;
-        let mut insert = self.db.prepare_cached(
-            "INSERT OR IGNORE INTO jobs
-                 (pool, id, kind, dead, due, attempts, stored, reason, error, payload)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?;
-        let mut refused = Vec::new();
-        for job @ NewJob { rest, .. } in jobs {
-            let (pool, id, dead) = (self.tally.pool, job.id.as_bytes(), rest.due_in.is_none());
-            // The unique index catches a repeat only on its own side of `dead`.
-            let others = if dead { self.tally.pending } else { self.tally.dead };
-            if others > 0 && exists.exists((pool, !dead, id))? {
-                continue;
-            }
-            if self.tally.pending + self.tally.dead < self.max_jobs {
-                let due = rest.due_in.map(|due_in| self.now.plus(due_in));
-                let added = insert.execute(params![
-                    pool,
-                    id,
-                    job.kind,
-                    dead,
-                    due,
-                    rest.attempts,
-                    self.now.0,
-                    rest.reason,
-                    rest.error,
-                    job.payload,
-                ])?;
-                self.tally.count(dead, added as i64);
-            } else if !exists.exists((pool, dead, id))? {
-                refused.push((job.id, self.full()));
-            }
-        }
-        Ok(refused)
     }
 
     fn full(&self) -> StoreError {

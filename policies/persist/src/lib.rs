@@ -7,10 +7,12 @@
 
 #![forbid(unsafe_code)]
 
+mod arrivals;
 mod columns;
 mod database;
 mod exchange;
 mod failure;
+mod insert;
 mod inspect;
 mod mend;
 mod open;

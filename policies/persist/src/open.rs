@@ -17,6 +17,8 @@ use crate::failure::{Failure, Result};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"brim");
 const VERSION: i32 = 1;
 pub(crate) const OWNER_ONLY: u32 = 0o600;
+/// SQLite's default.
+pub(crate) const PAGE_SIZE: u64 = 4096;
 /// The size beyond which the write-ahead log is cut back: twice what it reaches between checkpoints.
 pub(crate) const WAL_LIMIT: u64 = 8 << 20;
 

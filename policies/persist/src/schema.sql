@@ -28,3 +28,18 @@ CREATE UNIQUE INDEX jobs_by_id ON jobs (pool, dead, id);
 
 -- With `kind` ahead of `due`, a claim never steps over jobs that it has no handler for.
 CREATE INDEX jobs_by_due ON jobs (pool, kind, due) WHERE due IS NOT NULL;
+
+-- A pool's last few jobs, before they are filed in `jobs` and counted.
+CREATE TABLE arrivals (
+    seq      INTEGER PRIMARY KEY,
+    pool     INTEGER NOT NULL,
+    id       BLOB NOT NULL,
+    kind     TEXT NOT NULL,
+    dead     INTEGER NOT NULL,
+    due      INTEGER,
+    attempts INTEGER NOT NULL,
+    stored   INTEGER NOT NULL,
+    reason   TEXT NOT NULL,
+    error    TEXT,
+    payload  TEXT NOT NULL
+);

@@ -12,7 +12,7 @@ use crate::database::Database;
 use crate::exchange::{Exchange, longest_due};
 use crate::mend::Mend;
 use crate::tally::Tally;
-use crate::{failure, inspect};
+use crate::{arrivals, failure, inspect};
 
 /// About what a job takes beyond its payload, index entries included.
 const ROW_BYTES: u64 = 150;
@@ -50,18 +50,22 @@ impl Store for SqliteStore {
     }
 
     fn gauge(&mut self, deadline: Instant) -> Result<Gauge, StoreError> {
+        self.file_arrivals(deadline)?;
         self.report(self.database.read(deadline, |db, now| inspect::gauge(db, now, &self.pool)))
     }
 
     fn summary(&mut self, deadline: Instant) -> Result<Vec<Summary>, StoreError> {
+        self.file_arrivals(deadline)?;
         self.report(inspect::summary(&self.database, &self.pool, deadline))
     }
 
     fn list(&mut self, query: &Query, deadline: Instant) -> Result<Vec<StoredJob>, StoreError> {
+        self.file_arrivals(deadline)?;
         self.report(inspect::list(&self.database, &self.pool, query, deadline))
     }
 
     fn show(&mut self, id: JobId, deadline: Instant) -> Result<Option<StoredJob>, StoreError> {
+        self.file_arrivals(deadline)?;
         self.report(self.database.read(deadline, |db, now| inspect::show(db, now, &self.pool, id)))
     }
 
@@ -81,6 +85,7 @@ impl SqliteStore {
             return Ok(false);
         }
         self.database.read(deadline, |db, now| match (&batch.claim, Tally::find(db, &self.pool)?) {
+            (Some(_), Some(tally)) if tally.arrivals > 0 => Ok(false),
             (Some(claim), Some(tally)) => {
                 Ok(longest_due(db, tally.pool, &claim.kinds, claim.limit.min(1), now)?.is_empty())
             }
@@ -88,15 +93,35 @@ impl SqliteStore {
         })
     }
 
+    fn file_arrivals(&mut self, deadline: Instant) -> Result<(), StoreError> {
+        let tally = self.database.read(deadline, |db, _| Ok(Tally::find(db, &self.pool)?));
+        if self.report(tally)?.is_some_and(|tally| tally.arrivals > 0) {
+            self.change(deadline, |_, _, _| Ok(()))?;
+        }
+        Ok(())
+    }
+
     fn mend(&mut self, mend: Mend, ids: &[JobId], deadline: Instant) -> Result<u64, StoreError> {
         let ids: BTreeSet<_> = ids.iter().copied().collect();
-        let mended = self.database.write(deadline, |db, now| {
-            let Some(tally) = Tally::find(db, &self.pool)? else { return Ok(0) };
+        self.change(deadline, |db, now, tally| {
+            ids.iter().map(|&id| mend.apply(db, now, tally, id).map(u64::from)).sum()
+        })
+    }
+
+    /// Files the pool's arrivals and runs `body`, unless the pool has never stored a job.
+    fn change<T: Default>(
+        &mut self,
+        deadline: Instant,
+        body: impl Fn(&Connection, Now, &mut Tally) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        let changed = self.database.write(deadline, |db, now| {
+            let Some(tally) = Tally::find(db, &self.pool)? else { return Ok(T::default()) };
             Ok(tally.keep(db, |tally| {
-                ids.iter().map(|&id| mend.apply(db, now, tally, id).map(u64::from)).sum()
+                arrivals::file(db, tally)?;
+                body(db, now, tally)
             })?)
         });
-        self.report(mended)
+        self.report(changed)
     }
 
     fn report<T>(&self, outcome: failure::Result<T>) -> Result<T, StoreError> {

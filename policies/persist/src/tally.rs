@@ -1,28 +1,32 @@
 //! A pool's row: its number and its counts.
 
+use brimful_core::JobId;
 use rusqlite::{Connection, OptionalExtension, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Tally {
     /// The number that the pool's jobs carry.
     pub pool: i64,
     pub pending: i64,
     pub dead: i64,
+    /// How many rows it has in `arrivals`, which the other counts leave out.
+    pub arrivals: i64,
 }
 
 impl Tally {
     /// `None` if the pool has never stored a job.
     pub(crate) fn find(db: &Connection, name: &str) -> Result<Option<Self>> {
-        db.prepare_cached("SELECT id, pending, dead FROM pools WHERE name = ?")?
-            .query_row([name], |row| {
-                Ok(Self { pool: row.get(0)?, pending: row.get(1)?, dead: row.get(2)? })
-            })
-            .optional()
+        let mut select = db.prepare_cached(
+            "SELECT id, pending, dead, (SELECT count(*) FROM arrivals WHERE pool = pools.id)
+             FROM pools WHERE name = ?",
+        )?;
+        let row = select.query_row([name], |row| row.try_into()).optional()?;
+        Ok(row.map(|(pool, pending, dead, arrivals)| Self { pool, pending, dead, arrivals }))
     }
 
     pub(crate) fn create(db: &Connection, name: &str) -> Result<Self> {
         db.execute("INSERT INTO pools (name) VALUES (?)", [name])?;
-        Ok(Self { pool: db.last_insert_rowid(), pending: 0, dead: 0 })
+        Ok(Self { pool: db.last_insert_rowid(), pending: 0, dead: 0, arrivals: 0 })
     }
 
     /// Runs `body`, and saves the counts if it has changed them.
@@ -33,7 +37,7 @@ impl Tally {
     ) -> Result<T> {
         let mut new = self;
         let value = body(&mut new)?;
-        if new != self {
+        if (new.pending, new.dead) != (self.pending, self.dead) {
             db.prepare_cached("UPDATE pools SET pending = ?, dead = ? WHERE id = ?")?.execute([
                 new.pending,
                 new.dead,
@@ -41,6 +45,17 @@ impl Tally {
             ])?;
         }
         Ok(value)
+    }
+
+    pub(crate) fn total(&self) -> i64 {
+        self.pending + self.dead
+    }
+
+    /// Whether the job is among the pool's dead jobs, or among its pending ones.
+    pub(crate) fn holds(&self, db: &Connection, id: JobId, dead: bool) -> Result<bool> {
+        let any = if dead { self.dead > 0 } else { self.pending > 0 };
+        let find = "SELECT 1 FROM jobs WHERE pool = ? AND dead = ? AND id = ?";
+        Ok(any && db.prepare_cached(find)?.exists((self.pool, dead, id.as_bytes()))?)
     }
 
     pub(crate) fn count(&mut self, dead: bool, change: i64) {

@@ -57,6 +57,10 @@ fn a_repeated_insert_changes_nothing(s: &mut Subject<'_>) {
     s.insert(&[s.job(6, failed()), s.job(6, dead())]);
     assert_eq!(s.show(6).state, JobState::Ready, "the first of two in one batch stays");
     assert_eq!(s.audit(), (5, 1));
+
+    s.add(1..=100);
+    assert_eq!([1, 2, 3, 4, 5].map(|n| essence(s, n)), before, "in a large batch");
+    assert_eq!(s.audit(), (99, 1));
 }
 
 fn payloads_come_back_byte_for_byte(s: &mut Subject<'_>) {

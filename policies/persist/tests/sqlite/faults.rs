@@ -66,6 +66,7 @@ fn a_payload_that_is_no_longer_text_comes_back_empty() {
     let (_dir, path) = scratch();
     let mut store = open(&path);
     store.insert(&jobs(0..2, 1), deadline()).unwrap();
+    assert_eq!(store.gauge(deadline()).unwrap().pending, 2);
     let damage = "UPDATE jobs SET payload = CAST(x'ff' AS TEXT) WHERE seq = 1";
     Connection::open(&path).unwrap().execute_batch(damage).unwrap();
     let claimed = store.exchange(&turn(&[], 9), deadline()).unwrap().claimed;
@@ -115,7 +116,7 @@ fn the_log_shrinks_once_a_long_reader_has_left() {
 fn a_full_disk_refuses_new_jobs_and_still_drains() {
     const DISK: &str = "BRIMFUL_TEST_SMALL_DISK";
     if let Some(disk) = env::var_os(DISK) {
-        for (size, restart) in [(200, false), (200, true), (300_000, false)] {
+        for (size, restart) in [(900, false), (900, true), (300_000, false)] {
             fill_and_drain(tempfile::tempdir_in(&disk).unwrap().path(), size, restart);
         }
         return;

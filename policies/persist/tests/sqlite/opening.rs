@@ -175,13 +175,14 @@ fn a_version_1_database_still_works() {
         (id(3), JobState::Ready, 0),
         (id(4), JobState::Delayed, 2),
         (id(5), JobState::Dead, 20),
+        (id(7), JobState::Ready, 0),
     ];
     assert_eq!(found, expected);
     assert_eq!(page[4].rest.error.as_deref(), Some("no paper"));
     let gauge = store.gauge(deadline()).unwrap();
-    assert_eq!((gauge.pending, gauge.dead), (4, 1));
+    assert_eq!((gauge.pending, gauge.dead), (5, 1));
 
-    let claimed = store.exchange(&turn(&[], 9), deadline()).unwrap().claimed;
+    let claimed = store.exchange(&turn(&[], 2), deadline()).unwrap().claimed;
     let found: Vec<_> = claimed.iter().map(|job| (&*job.payload, job.lapsed)).collect();
     assert_eq!(found, [(r#"{"order":2}"#, true), (r#"{"order":3}"#, false)]);
 }
