@@ -46,7 +46,7 @@ impl Failure {
 
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
-        if error.sqlite_extended_error_code().map(i32::from) == Some(ffi::SQLITE_IOERR_SHMSIZE) {
+        if error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_SHMSIZE) {
             return Self::disk_full();
         }
         let (kind, remedy) = match error.sqlite_error_code() {
