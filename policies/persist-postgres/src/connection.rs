@@ -1,0 +1,171 @@
+//! One connection, on which a transaction takes one round trip.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use brimful_core::StoreError;
+use brimful_core::store::StoreErrorKind as Kind;
+use futures_util::future::join3;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::yield_now;
+use tokio::time::{timeout, timeout_at};
+use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
+
+use crate::failure;
+use crate::target::Target;
+
+/// For each host, unless the URL has a `connect_timeout`.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
+
+/// Why a transaction gave no rows.
+pub(crate) enum Fault {
+    /// The server rolled it back. The connection is still good.
+    Refused(StoreError),
+    /// The connection is of no more use, but another may be.
+    Lost(StoreError),
+    /// The deadline passed with no answer.
+    Silent(StoreError),
+}
+
+pub(crate) struct Connection {
+    client: Client,
+    driver: Driver,
+    /// The server's name in messages.
+    server: String,
+}
+
+impl Connection {
+    pub(crate) fn establish(target: &Target) -> Result<Self, StoreError> {
+        let server = target.to_string();
+        let driver = Driver::new()?;
+        let each = *target.config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
+        let limit = each.saturating_mul(target.config.get_hosts().len() as u32);
+        let connecting = async { timeout(limit, negotiate(target, each)).await };
+        let client = driver
+            .run(connecting)
+            .unwrap_or_else(|_| Err(failure::unavailable("the server does not answer")))
+            .map_err(|error| failure::at(&server, &error))?;
+        Ok(Self { client, driver, server })
+    }
+
+    /// Whether the server has hung up. Finding out before sending spares an uncertain commit.
+    pub(crate) fn is_closed(&self) -> bool {
+        // The first turn reads the socket's events, and the second acts on them.
+        self.driver.run(async {
+            yield_now().await;
+            yield_now().await;
+        });
+        self.client.is_closed()
+    }
+
+    /// Runs one statement in a transaction of its own, and commits it durably.
+    ///
+    /// `BEGIN`, the statement and `COMMIT` are sent together. The statement is unnamed and the
+    /// settings are local, so a pooler may give each transaction to another server.
+    pub(crate) fn transact(
+        &self,
+        sql: &str,
+        parameters: &Parameters<'_>,
+        deadline: Instant,
+    ) -> Result<Vec<Row>, Fault> {
+        let (client, begin) = (&self.client, begin(deadline));
+        let flight = join3(
+            client.batch_execute(&begin),
+            client.query_typed(sql, parameters),
+            client.batch_execute("COMMIT"),
+        );
+        let here = |error: StoreError| failure::at(&self.server, &error);
+        let Ok((begun, rows, committed)) =
+            self.driver.run(async { timeout_at(deadline.into(), flight).await })
+        else {
+            return Err(Fault::Silent(here(failure::uncertain(
+                "the server did not answer in time",
+            ))));
+        };
+        begun.and(rows).and_then(|rows| committed.map(|()| rows)).map_err(|error| {
+            match failure::rolled_back(&error) {
+                // After a failover, a new connection may find the new primary.
+                Some(refusal) if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => {
+                    Fault::Lost(here(refusal))
+                }
+                Some(refusal) => Fault::Refused(here(refusal)),
+                None => Fault::Lost(here(failure::uncertain(&failure::describe(&error)))),
+            }
+        })
+    }
+}
+
+/// The server gives up a little before the client, so that a slow statement has a known outcome. It
+/// also gives up on a client that vanishes while it holds locks.
+fn begin(deadline: Instant) -> String {
+    let left = deadline.saturating_duration_since(Instant::now());
+    let millis = (left.as_millis() * 9 / 10).clamp(1, i32::MAX as u128);
+    let client_millis = millis.max(1000);
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED;
+         SET LOCAL statement_timeout = {millis};
+         SET LOCAL idle_in_transaction_session_timeout = {client_millis};
+         SET LOCAL tcp_user_timeout = {client_millis};
+         SELECT set_config('synchronous_commit', 'on', true)
+         WHERE current_setting('synchronous_commit') = 'off'"
+    )
+}
+
+async fn negotiate(target: &Target, limit: Duration) -> Result<Client, StoreError> {
+    let attempt = async |mode| {
+        let tls = target.tls.connector(mode).map_err(StoreError::broken)?;
+        let mut config = target.config.clone();
+        let connected = config.ssl_mode(mode).connect_timeout(limit).connect(tls).await;
+        let (client, connection) = connected.map_err(|error| failure::connecting(&error))?;
+        tokio::spawn(connection);
+        Ok::<_, StoreError>(client)
+    };
+    let (first, second) =
+        if target.is_local() { (SslMode::Disable, None) } else { target.tls.attempts() };
+    match (attempt(first).await, second) {
+        (Err(error), Some(second)) if error.kind() == Kind::Broken => {
+            attempt(second).await.map_err(|_| error)
+        }
+        (outcome, _) => outcome,
+    }
+}
+
+/// A runtime with no threads of its own, which can be used and dropped inside another runtime.
+struct Driver(Option<Runtime>);
+
+impl Driver {
+    fn new() -> Result<Self, StoreError> {
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| {
+            let message = format!("cannot set up a connection: {error}; check the limit on files");
+            StoreError::new(Kind::Unavailable, message)
+        })?;
+        Ok(Self(Some(runtime)))
+    }
+
+    fn run<T: Send>(&self, future: impl Future<Output = T> + Send) -> T {
+        let runtime = self.0.as_ref().expect("the runtime is taken only by drop");
+        if Handle::try_current().is_err() {
+            return runtime.block_on(future);
+        }
+        // tokio refuses to block on one runtime from a thread of another.
+        thread::scope(|scope| scope.spawn(|| runtime.block_on(future)).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            // The client is gone by now, and one more turn lets its connection say goodbye.
+            self.run(yield_now());
+        }
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
