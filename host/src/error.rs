@@ -48,7 +48,7 @@ pub enum Cause {
     /// The policy would run the task on the caller, which is async.
     #[error("it is full, and an async caller cannot run the task; try again later")]
     AsyncCaller,
-    /// The policy would run the task on the caller, inside 32 others that are running there.
+    /// The policy would run or evict a task on the caller, from inside 32 others.
     #[error(
         "it is full, and tasks are nested 32 deep on this caller; loop instead of resubmitting"
     )]
@@ -199,7 +199,8 @@ impl<F> From<OffloadError<F>> for Error {
 /// A pool is shut down, but `close` returned before it had finished. Its tasks go on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "pool `{pool}` is shut down with {active} running and {queued} queued, because {}",
+    "pool `{pool}` is shut down with {active} running, {queued} queued and {unsaved_jobs} jobs \
+     unsaved, because {}",
     if *on_own_thread { "a task cannot wait for its own pool; close it from outside" }
     else { "`shutdown_timeout` ran out; raise it, or call `await_termination`" }
 )]
@@ -211,6 +212,8 @@ pub struct Unfinished {
     pub active: usize,
     /// How many tasks were queued.
     pub queued: usize,
+    /// How many accepted jobs had yet to reach the store. They are lost if the process ends now.
+    pub unsaved_jobs: usize,
     /// Whether `close` did not wait at all, as it was called by one of the pool's own tasks.
     pub on_own_thread: bool,
 }

@@ -1,6 +1,6 @@
 //! A task's result, and the handle that waits for it. The closure and the result share one allocation.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,8 +13,16 @@ use brimful_core::abi::panics::contain;
 use crate::error::TaskError;
 use crate::executor::Executor;
 use crate::sync::{AtomicU8, Mutex, lock};
-use crate::task::{Claim, Context, Ended, Notice, Notify, Outcome, Work};
-use crate::wait::{Latch, Mode, Spinner, after, drive};
+use crate::task::{Claim, Context, Lost, Notice, Notify, Outcome, Work};
+use crate::wait::{Latch, Mode, Pace, Spinner, after, drive};
+
+/// How long a future lingers.
+const LINGER: Duration = Duration::from_micros(40);
+
+fn with_spinner<T>(body: impl FnOnce(&mut Spinner) -> T) -> T {
+    std::thread_local!(static SPINNER: RefCell<Spinner> = const { RefCell::new(Spinner::new()) });
+    SPINNER.with_borrow_mut(body)
+}
 
 /// A task that will give a `T`. Join it, or await it on any runtime; it always resolves.
 ///
@@ -50,13 +58,29 @@ impl<T> TaskHandle<T> {
         self.promise.done().is_set()
     }
 
+    /// The async form of a short spin: lets the runtime take a few turns, while that has been paying.
+    /// A runtime that goes to sleep instead takes longer to wake than a short task takes to run.
+    pub(crate) fn linger(&self) -> impl Future<Output = ()> {
+        let until = with_spinner(Spinner::should_spin).then(|| Instant::now() + LINGER);
+        std::future::poll_fn(move |cx| {
+            let Some(until) = until else { return Poll::Ready(()) };
+            let finished = self.is_finished();
+            if finished || Instant::now() >= until {
+                with_spinner(|spinner| spinner.learn(finished));
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+    }
+
     fn wait(&self, deadline: Option<Instant>) -> bool {
-        thread_local!(static SPINNER: Cell<Spinner> = const { Cell::new(Spinner::new()) });
         let done = self.promise.done();
-        let mut spinner = SPINNER.get();
-        let spun = spinner.spin(|| done.is_set().then_some(()));
-        SPINNER.set(spinner);
-        spun.is_some() || drive(done.wait(Mode::Blocking, deadline))
+        let pace = Pace { polls: 64, pauses: 1 };
+        // On a busy machine a spin can outlast any deadline.
+        let spun = deadline.is_none()
+            && with_spinner(|spinner| spinner.spin(pace, || done.is_set().then_some(()))).is_some();
+        spun || drive(done.wait(Mode::Blocking, deadline))
     }
 }
 
@@ -183,18 +207,19 @@ where
         }
     }
 
-    fn run(self, _: &Context) -> Ended {
+    fn run(self, _: &Context, notice: &mut Option<Notice>) -> Outcome {
         let Stage::Waiting(task) = self.0.replace(Stage::Empty) else {
             unreachable!("a claimed task has its closure");
         };
         let result = contain(task).map_err(TaskError::Panicked);
         let outcome = if result.is_ok() { Outcome::Completed } else { Outcome::Panicked };
         self.0.replace(Stage::Ended(result));
-        Ended { outcome, notice: Some(Notice::new(self.0)) }
+        *notice = Some(Notice::new(self.0));
+        outcome
     }
 
-    fn abandon(self, why: TaskError, _: &Context) -> Option<Notice> {
-        self.0.fail(why);
+    fn abandon(self, why: Lost, _: &Context) -> Option<Notice> {
+        self.0.fail(why.into());
         Some(Notice::new(self.0))
     }
 }

@@ -1,7 +1,13 @@
 //! Finds the way for a task that has no place yet: the one routine of every caller, thread or async.
+//!
+//! Under overload this runs millions of times a second, and most verdicts take no waiting. So a
+//! [`Route`] goes as far as it can as plain code, and only [`Route::wait`] is async.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
 
+use arc_swap::Guard;
 use brimful_core::{Caller, JobId, Overflow, Storage, Verdict};
 
 use crate::chain::Link;
@@ -9,172 +15,259 @@ use crate::error::{Cause, TaskError};
 use crate::executor::{Doomed, Place, Refusal};
 use crate::jobs::Storable;
 use crate::parts::Parts;
+use crate::plan::Plan;
 use crate::stats::Count;
-use crate::task::Task;
-use crate::wait::Mode;
+use crate::task::{Lost, Task};
+use crate::wait::{Mode, timer};
 
 const DEEPEST_NESTING: u32 = 32;
 
-// How many tasks are running on this thread as their caller, one inside another.
+// How many tasks this thread is running or evicting as their caller, one inside another.
 thread_local!(static NESTING: Cell<u32> = const { Cell::new(0) });
 
-/// A submission, without the task's type.
-pub(crate) struct Request<'a> {
-    pub(crate) mode: Mode,
-    pub(crate) label: Option<&'a str>,
-    pub(crate) job: Option<&'a mut dyn Storable>,
-}
-
-/// What to do with the task.
-pub(crate) enum Way<'a> {
-    /// Fill the place, and only then drop the task that it was taken from.
-    Fill(Place<'a>, Option<Doomed<'a>>),
+/// What to do with the task. The details stay in the [`Route`], so that this fits in a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    /// Put it in the route's place.
+    Fill,
     RunOnCaller,
     Discard,
-    Stored(JobId),
+    /// Nothing: it has been stored.
+    Stored,
+    /// Give it back, with the route's cause.
+    Reject,
+    /// Call [`Route::wait`].
+    Wait,
 }
 
-/// Why a verdict was not carried out.
-enum Obstacle {
-    TryNext(Cause),
-    EndChain(Cause),
+/// What a route is about to wait for.
+enum Awaited {
+    Room(Duration),
+    /// The store, which is given this reason.
+    Store(&'static str),
 }
 
-impl Obstacle {
-    /// `if_full` is the cause if the pool is merely still full.
-    fn from(refusal: Refusal, if_full: Cause) -> Self {
-        match refusal {
-            Refusal::Full => Self::TryNext(if_full),
-            Refusal::Closed => Self::EndChain(Cause::ShutDown),
-            Refusal::NoThread(kind) => Self::EndChain(Cause::NoThread(kind)),
+/// One submission's way along the chain.
+pub(crate) struct Route<'a> {
+    parts: &'a Parts,
+    mode: Mode,
+    label: Option<&'a str>,
+    job_kind: Option<&'static str>,
+    /// A submission ends on the chain that it began with, whatever is reloaded meanwhile.
+    plan: Guard<Arc<Plan>>,
+    /// How many policies have been asked.
+    asked: usize,
+    awaited: Option<Awaited>,
+    pub(crate) cause: Cause,
+    pub(crate) stored: Option<JobId>,
+    pub(crate) place: Option<Place<'a>>,
+    /// The task that gave up the place.
+    victim: Doomed<'a>,
+}
+
+impl<'a> Route<'a> {
+    #[inline(always)]
+    pub(crate) fn new(parts: &'a Parts, mode: Mode, label: Option<&'a str>) -> Self {
+        Self {
+            parts,
+            mode,
+            label,
+            job_kind: None,
+            plan: parts.steering.plan.load(),
+            asked: 0,
+            awaited: None,
+            cause: Cause::Full,
+            stored: None,
+            place: None,
+            victim: Doomed::nobody(&parts.executor),
         }
     }
-}
 
-impl Parts {
-    /// Finds the way, or counts the task as rejected and says why.
-    pub(crate) async fn route(&self, mut request: Request<'_>) -> Result<Way<'_>, Cause> {
-        let way = match request.job.as_deref_mut() {
-            Some(job) if !self.jobs.knows(job) => Err(Cause::UnknownKind),
-            Some(_) if self.jobs.stores_all() && self.executor.is_closed() => Err(Cause::ShutDown),
-            Some(job) if self.jobs.stores_all() => {
-                self.jobs.store(job, "dispatched", request.mode).await.map(Way::Stored)
+    pub(crate) fn start(&mut self, job: Option<&mut dyn Storable>) -> Way {
+        if let Some(job) = job {
+            self.job_kind = Some(job.kind());
+            if !self.parts.jobs.knows(job) {
+                return self.reject_as(Cause::UnknownKind);
             }
-            _ => match self.try_for_place() {
-                Some(answer) => answer,
-                None => self.walk_chain(&mut request).await,
-            },
+            if self.parts.jobs.stores_all() && !self.parts.executor.is_closed() {
+                self.asked = usize::MAX;
+                return self.wait_for(Awaited::Store("dispatched"));
+            }
+        }
+        self.try_for_place().unwrap_or_else(|| self.ask_policies())
+    }
+
+    /// Call once the place is filled: the evicted task's destructor may submit in its turn.
+    #[inline(always)]
+    pub(crate) fn drop_victim(&mut self) {
+        nested(|| self.victim.abandon());
+    }
+
+    /// Waits for room or the store, as often as the chain says to.
+    pub(crate) async fn wait(&mut self, mut job: Option<&mut dyn Storable>) -> Way {
+        let Parts { executor, jobs, .. } = self.parts;
+        let mut way = Way::Wait;
+        while let Some(awaited) = self.awaited.take() {
+            let found = match (awaited, job.as_deref_mut()) {
+                (Awaited::Room(limit), _) => {
+                    let answer = executor.wait_for_place(self.mode, limit).await;
+                    self.take(answer).or_else(|| self.pass(Cause::TimedOut))
+                }
+                (Awaited::Store(reason), Some(job)) => {
+                    let answer = jobs.store(job, reason, self.mode).await;
+                    self.hear_from_store(answer)
+                }
+                (Awaited::Store(_), None) => self.pass(Cause::NotAJob),
+            };
+            way = found.unwrap_or_else(|| self.ask_policies());
+        }
+        way
+    }
+
+    #[inline]
+    fn ask_policies(&mut self) -> Way {
+        while let Some(link) = self.plan.chain.links.get(self.asked) {
+            let (verdict, has_store) = (self.ask(link), link.info.storage != Storage::None);
+            self.asked += 1;
+            let way = match verdict {
+                Some(Verdict::Next) => None,
+                Some(verdict) => {
+                    self.try_for_place().or_else(|| self.carry_out(verdict, has_store))
+                }
+                None => self.pass(Cause::PolicyPanicked),
+            };
+            if let Some(way) = way {
+                return way;
+            }
+        }
+        self.try_for_place().unwrap_or_else(|| self.reject())
+    }
+
+    /// `None` if the policy panicked.
+    #[inline(always)]
+    fn ask(&self, link: &Link) -> Option<Verdict> {
+        let executor = &self.parts.executor;
+        let load = executor.load();
+        let caller = match self.mode {
+            Mode::Async => Caller::Async,
+            Mode::Blocking if executor.is_own_thread() => Caller::Worker,
+            Mode::Blocking => Caller::Thread,
         };
-        way.inspect_err(|cause| self.executor.tally().lose(Count::Rejected, request.label, cause))
+        let overflow = Overflow::new(self.parts.name())
+            .with_label(self.label)
+            .with_job_kind(self.job_kind)
+            .with_caller(caller)
+            .with_sizes(load.core_threads, load.max_threads, load.queue_capacity)
+            .with_load(load.threads, load.tasks.saturating_sub(load.threads), load.waiters);
+        let verdict = link.instance.decide(&overflow);
+        if verdict.is_none() {
+            let which = format_args!("`{}` panicked", link.info.name);
+            executor.tally().lose(Count::PolicyPanics, self.label, &which);
+        }
+        verdict
+    }
+
+    /// `None` moves on to the next policy.
+    #[inline(always)]
+    fn carry_out(&mut self, verdict: Verdict, has_store: bool) -> Option<Way> {
+        let executor = &self.parts.executor;
+        match verdict {
+            Verdict::Reject => Some(self.reject()),
+            Verdict::Discard => {
+                executor.tally().lose(Count::Discarded, self.label, &TaskError::Discarded);
+                Some(Way::Discard)
+            }
+            Verdict::RunOnCaller if self.mode == Mode::Async => self.pass(Cause::AsyncCaller),
+            Verdict::RunOnCaller if timer::is_current_thread() => self.pass(Cause::OwnWorker),
+            Verdict::RunOnCaller | Verdict::EvictOldest if NESTING.get() >= DEEPEST_NESTING => {
+                self.pass(Cause::NestedTooDeep)
+            }
+            Verdict::RunOnCaller => Some(Way::RunOnCaller),
+            Verdict::EvictOldest => {
+                let answer = executor.evict_oldest(&mut self.victim);
+                self.take(answer).or_else(|| self.pass(Cause::NothingToEvict))
+            }
+            Verdict::Wait(_) if !executor.may_be_awaited() => self.pass(Cause::OwnWorker),
+            Verdict::Wait(limit) => Some(self.wait_for(Awaited::Room(limit))),
+            Verdict::Store if has_store => Some(self.wait_for(Awaited::Store("overflow"))),
+            _ => None,
+        }
+    }
+
+    fn hear_from_store(&mut self, answer: Result<JobId, Cause>) -> Option<Way> {
+        match answer {
+            Ok(id) => {
+                self.stored = Some(id);
+                Some(Way::Stored)
+            }
+            Err(cause @ (Cause::MayStillRun(_) | Cause::ShutDown)) => Some(self.reject_as(cause)),
+            // A job that must be stored first must not run from memory instead.
+            Err(cause) if self.asked == usize::MAX => Some(self.reject_as(cause)),
+            Err(cause) => self.pass(cause),
+        }
     }
 
     /// `None` if the pool is full.
-    #[inline]
-    fn try_for_place(&self) -> Option<Result<Way<'_>, Cause>> {
-        match self.executor.admit().map_err(|refusal| Obstacle::from(refusal, Cause::Full)) {
-            Ok(place) => Some(Ok(Way::Fill(place, None))),
-            Err(Obstacle::EndChain(cause)) => Some(Err(cause)),
-            Err(Obstacle::TryNext(_)) => None,
+    #[inline(always)]
+    fn try_for_place(&mut self) -> Option<Way> {
+        self.take(self.parts.executor.admit())
+    }
+
+    #[inline(always)]
+    fn take(&mut self, answer: Result<Place<'a>, Refusal>) -> Option<Way> {
+        match answer {
+            Ok(place) => {
+                self.place = Some(place);
+                Some(Way::Fill)
+            }
+            Err(Refusal::Full) => None,
+            Err(Refusal::Closed) => Some(self.reject_as(Cause::ShutDown)),
+            Err(Refusal::NoThread(kind)) => Some(self.reject_as(Cause::NoThread(kind))),
         }
     }
 
-    async fn walk_chain(&self, request: &mut Request<'_>) -> Result<Way<'_>, Cause> {
-        // A submission ends on the chain that it began with, whatever is reloaded meanwhile.
-        let plan = self.steering.plan.load();
-        let mut cause = Cause::Full;
-        for link in &plan.chain.links {
-            let verdict = match link.instance.decide(&self.describe(request)) {
-                Some(Verdict::Next) => continue,
-                Some(verdict) => verdict,
-                None => {
-                    let which = format_args!("`{}` panicked", link.info.name);
-                    self.executor.tally().lose(Count::PolicyPanics, request.label, &which);
-                    cause = Cause::PolicyPanicked;
-                    continue;
-                }
-            };
-            if let Some(answer) = self.try_for_place() {
-                return answer;
-            }
-            if verdict == Verdict::Reject {
-                return Err(cause);
-            }
-            match self.carry_out(verdict, link, request).await {
-                Ok(way) => return Ok(way),
-                Err(Obstacle::TryNext(why)) => cause = why,
-                Err(Obstacle::EndChain(why)) => return Err(why),
-            }
-        }
-        self.try_for_place().unwrap_or(Err(cause))
+    fn wait_for(&mut self, awaited: Awaited) -> Way {
+        self.awaited = Some(awaited);
+        Way::Wait
+    }
+
+    /// Notes why a verdict cannot be carried out.
+    fn pass(&mut self, cause: Cause) -> Option<Way> {
+        self.cause = cause;
+        None
+    }
+
+    fn reject_as(&mut self, cause: Cause) -> Way {
+        self.cause = cause;
+        self.reject()
     }
 
     #[inline]
-    fn describe<'a>(&'a self, request: &'a Request<'_>) -> Overflow<'a> {
-        let load = self.executor.load();
-        let caller = match request.mode {
-            Mode::Async => Caller::Async,
-            Mode::Blocking if self.executor.is_own_thread() => Caller::Worker,
-            Mode::Blocking => Caller::Thread,
-        };
-        Overflow::new(self.name())
-            .with_label(request.label)
-            .with_job_kind(request.job.as_ref().map(|job| job.kind()))
-            .with_caller(caller)
-            .with_sizes(load.core_threads, load.max_threads, load.queue_capacity)
-            .with_load(load.threads, load.tasks.saturating_sub(load.threads), load.waiters)
+    fn reject(&self) -> Way {
+        self.parts.executor.tally().lose(Count::Rejected, self.label, &self.cause);
+        Way::Reject
     }
+}
 
-    async fn carry_out(
-        &self,
-        verdict: Verdict,
-        link: &Link,
-        request: &mut Request<'_>,
-    ) -> Result<Way<'_>, Obstacle> {
-        use Obstacle::{EndChain, TryNext};
-        let (executor, mode) = (&self.executor, request.mode);
-        match verdict {
-            Verdict::Discard => {
-                executor.tally().lose(Count::Discarded, request.label, &TaskError::Discarded);
-                Ok(Way::Discard)
-            }
-            Verdict::RunOnCaller if mode == Mode::Async => Err(TryNext(Cause::AsyncCaller)),
-            Verdict::RunOnCaller if NESTING.get() >= DEEPEST_NESTING => {
-                Err(TryNext(Cause::NestedTooDeep))
-            }
-            Verdict::RunOnCaller => Ok(Way::RunOnCaller),
-            Verdict::EvictOldest => match executor.evict_oldest() {
-                Ok((place, victim)) => Ok(Way::Fill(place, victim)),
-                Err(refusal) => Err(Obstacle::from(refusal, Cause::NothingToEvict)),
-            },
-            Verdict::Wait(_) if executor.is_own_thread() => Err(TryNext(Cause::OwnWorker)),
-            Verdict::Wait(limit) => match executor.wait_for_place(mode, limit).await {
-                Ok(place) => Ok(Way::Fill(place, None)),
-                Err(refusal) => Err(Obstacle::from(refusal, Cause::TimedOut)),
-            },
-            Verdict::Store if link.info.storage != Storage::None => {
-                let job = request.job.as_deref_mut().ok_or(TryNext(Cause::NotAJob))?;
-                match self.jobs.store(job, "overflow", mode).await {
-                    Ok(id) => Ok(Way::Stored(id)),
-                    Err(cause @ (Cause::MayStillRun(_) | Cause::ShutDown)) => Err(EndChain(cause)),
-                    Err(cause) => Err(TryNext(cause)),
-                }
-            }
-            _ => Err(TryNext(Cause::Full)),
-        }
-    }
+/// `body` does not unwind.
+#[inline(always)]
+fn nested(body: impl FnOnce()) {
+    NESTING.set(NESTING.get() + 1);
+    body();
+    NESTING.set(NESTING.get() - 1);
+}
 
+impl Parts {
+    #[inline]
     pub(crate) fn run_on_caller(&self, mut task: Task) {
         self.executor.tally().add(Count::RanOnCaller, 1);
         task.claim();
-        NESTING.set(NESTING.get() + 1);
-        let ended = task.run(self.executor.context());
-        NESTING.set(NESTING.get() - 1);
-        drop(ended);
+        nested(|| _ = task.run(self.executor.context(), &mut None));
     }
 
     #[inline]
     pub(crate) fn discard(&self, mut task: Task) {
         task.claim();
-        task.abandon(TaskError::Discarded, self.executor.context());
+        task.abandon(Lost::Discarded, self.executor.context());
     }
 }

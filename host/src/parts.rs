@@ -141,7 +141,14 @@ impl Parts {
             return Ok(());
         }
         let Stats { active, queued, .. } = self.stats();
+        let unsaved_jobs = self.jobs.unsaved();
         let on_own_thread = !self.executor.may_be_awaited();
-        Err(Unfinished { pool: self.name().to_string(), active, queued, on_own_thread })
+        Err(Unfinished {
+            pool: self.name().to_string(),
+            active,
+            queued,
+            unsaved_jobs,
+            on_own_thread,
+        })
     }
 }

@@ -96,7 +96,13 @@ impl<P: RejectionPolicy> Shim<P> {
         match request {
             Request::Settings => reply(Ok(policy.settings())),
             Request::Open(access) => {
-                *store() = Some(policy.open_store(access)?);
+                let mut store = store();
+                if store.is_some() {
+                    return Err(StoreError::broken(
+                        "it serves another pool; give each pool its own",
+                    ));
+                }
+                *store = Some(policy.open_store(access)?);
                 reply(Ok(()))
             }
             Request::Close => {

@@ -6,12 +6,12 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::Executor;
-use super::places::Take;
+use super::places::{Take, Word};
 use super::queue::Entry;
 use super::roster::{Grant, Refusal, Roster};
 use crate::stats::{Count, Stamp, now};
 use crate::sync::lock;
-use crate::task::Task;
+use crate::task::{Work, erase};
 use crate::wait::wake;
 
 /// Wakers to wake once the lock is released.
@@ -42,24 +42,32 @@ impl Executor {
     }
 
     /// Finds a place for a newcomer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&self) -> Result<Place<'_>, Refusal> {
         match self.places.take(self.sizes.queue_capacity.load(Relaxed)) {
             Take::Ticket(ticket) => Ok(self.place(Source::Ticket(ticket))),
             Take::Full => Err(Refusal::Full),
             Take::Closed => Err(Refusal::Closed),
-            Take::AskRoster => self.reserve(),
+            Take::AskRoster => self.ask_roster().map(|grant| self.place(Source::Roster(grant))),
         }
     }
 
     /// Like `admit`, but the place counts as no task until it is filled, so it may be held a while.
-    #[cold]
     pub(crate) fn reserve(&self) -> Result<Place<'_>, Refusal> {
-        let grant = self.with_roster(|roster, wakers| {
+        self.ask_roster()?.hold();
+        Ok(self.held_place())
+    }
+
+    pub(super) fn held_place(&self) -> Place<'_> {
+        self.place(Source::Roster(Grant::Queue))
+    }
+
+    #[cold]
+    fn ask_roster(&self) -> Result<Grant, Refusal> {
+        self.with_roster(|roster, wakers| {
             self.serve_line(roster, wakers);
             if roster.line.is_empty() { self.find_place(roster) } else { Err(Refusal::Full) }
-        })?;
-        Ok(self.place(Source::Roster(grant)))
+        })
     }
 
     /// The order of admission: a core thread, else an idle worker or the queue, else an extra thread.
@@ -89,7 +97,7 @@ impl Executor {
     /// Answers waiters, in order, until there is no place for the next.
     pub(super) fn serve_line(&self, roster: &mut Roster, wakers: &mut Wakers) {
         while !roster.line.is_empty() {
-            let answer = self.find_place(roster);
+            let answer = self.find_place(roster).map(Grant::hold);
             if matches!(answer, Err(Refusal::Full)) {
                 return;
             }
@@ -112,16 +120,15 @@ impl Executor {
         result
     }
 
-    /// Frees one place, and returns whether that may let a thread retire at once.
+    /// Frees one place, and returns the new count of granted places.
     #[inline(always)]
-    pub(super) fn free_place(&self) -> bool {
+    pub(super) fn free_place(&self) -> Word {
         let granted = self.places.grant(1);
-        let signs = granted.signs();
-        if signs.line {
+        if granted.signs().line {
             self.serve_line_now();
         }
         self.lobby.offer(granted.count());
-        signs.closed || signs.surplus
+        granted
     }
 
     #[cold]
@@ -131,7 +138,8 @@ impl Executor {
 
     /// Frees a place whose task no worker will run. One may have been staying up for that task.
     pub(super) fn free_unused_place(&self) {
-        if self.free_place() {
+        let signs = self.free_place().signs();
+        if signs.closed || signs.surplus {
             self.idle.wake_one();
         }
     }
@@ -142,9 +150,9 @@ impl Executor {
     }
 
     #[inline(always)]
-    fn enqueue(&self, task: Task, stamp: Stamp) {
-        if self.queue.push(Entry { task, stamp }) {
-            self.plan_sweep();
+    fn enqueue(&self, work: impl Work, stamp: Stamp) {
+        if let Some(need) = self.queue.push(|| Entry { task: erase(work), stamp }) {
+            self.attend_to(need);
         }
         self.idle.announce_task();
     }
@@ -153,27 +161,28 @@ impl Executor {
 impl Place<'_> {
     /// Hands over a submitted task.
     #[inline(always)]
-    pub(crate) fn fill(self, task: Task) {
+    pub(crate) fn fill(self, work: impl Work) {
         if let Source::Ticket(ticket) = self.source {
             let executor = self.executor;
             std::mem::forget(self);
-            executor.enqueue(task, executor.sampler.stamp(ticket));
+            executor.enqueue(work, executor.sampler.stamp(ticket));
         } else {
-            self.fill_counting(task, Count::Accepted);
+            self.fill_counting(work, Count::Accepted);
         }
     }
 
     /// Hands over a task and counts it. Not for a place from [`Executor::admit`].
-    pub(crate) fn fill_counting(mut self, task: Task, count: Count) {
+    #[inline(never)]
+    pub(crate) fn fill_counting(mut self, work: impl Work, count: Count) {
         let executor = self.executor;
         let ticket = executor.tally.add(count, 1);
         let Source::Roster(grant) = std::mem::replace(&mut self.source, Source::Spent) else {
-            return executor.enqueue(task, executor.eviction_sampler.stamp(ticket));
+            return executor.enqueue(work, executor.eviction_sampler.stamp(ticket));
         };
         let stamp = Stamp::exact(now());
         match grant {
-            Grant::Queue => executor.enqueue(task, stamp),
-            Grant::Thread(desk) => desk.brief(Some(Entry { task, stamp })),
+            Grant::Queue => executor.enqueue(work, stamp),
+            Grant::Thread(desk) => desk.brief(Some(Entry { task: erase(work), stamp })),
         }
         executor.reserved.fetch_sub(1, Relaxed);
     }

@@ -5,13 +5,11 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::Executor;
-use super::admission::Source;
 use super::roster::Roster;
-use crate::error::TaskError;
 use crate::settings::Settings;
 use crate::stats::Count;
 use crate::sync::lock;
-use crate::task::{Claim, Task};
+use crate::task::{Claim, Lost, Task};
 use crate::wait::Mode;
 
 impl Executor {
@@ -56,9 +54,7 @@ impl Executor {
             (std::mem::take(&mut roster.answers), roster.members.is_empty())
         });
         // A future that is never polled again must not keep the pool open.
-        for grant in uncollected.into_values().flatten() {
-            drop(self.place(Source::Roster(grant)));
-        }
+        uncollected.into_values().flatten().for_each(|()| drop(self.held_place()));
         self.idle.wake_all();
         if deserted {
             self.terminate();
@@ -74,7 +70,7 @@ impl Executor {
 
     /// Abandons the queued jobs, which sends them to their store.
     pub(crate) fn return_queued_jobs(&self) {
-        let abandon = |job: Task| drop(job.abandon(TaskError::Cancelled, self.context()));
+        let abandon = |job: Task| drop(job.abandon(Lost::Cancelled, self.context()));
         self.remove_queued(Task::is_storable, abandon);
     }
 
@@ -118,8 +114,8 @@ impl Executor {
         let terminated = self.terminated.wait(mode, deadline).await;
         // With no limit to keep, also wait for the threads' thread-local destructors.
         if terminated && mode == Mode::Blocking && deadline.is_none() {
-            let last = lock(&self.roster).departed.take();
-            last.map(|thread| thread.join());
+            let departed = std::mem::take(&mut lock(&self.roster).departed);
+            departed.into_iter().for_each(|thread| drop(thread.join()));
         }
         terminated
     }

@@ -83,6 +83,10 @@ impl Idle {
         }
     }
 
+    pub(super) fn is_nobody_asleep(&self) -> bool {
+        self.counts().0 < Counts::SLEEPER
+    }
+
     /// Returns how many others are searching.
     pub(super) fn start_searching(&self) -> u64 {
         Counts(self.counts.fetch_add(Counts::SEARCHER, Relaxed)).searching()

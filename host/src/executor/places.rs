@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crossbeam::utils::CachePadded;
 
 use crate::sync::AtomicU64;
+use crate::wait::stand_back;
 
 /// What the roster wants those who do not take its lock to know. Only the lock's holder posts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,13 +121,20 @@ impl Places {
     /// The common case, on the submitters' own cache line. `None` decides nothing.
     #[inline(always)]
     pub(super) fn take_quickly(&self) -> Option<u64> {
-        let taken = self.taken();
-        let free = taken.is_plain() && taken.count() < self.door.known_granted.load(Relaxed);
-        (free && self.advance(taken, Word(taken.0 + Word::ONE))).then_some(taken.count())
+        loop {
+            let taken = self.taken();
+            if !taken.is_plain() || taken.count() >= self.door.known_granted.load(Relaxed) {
+                return None;
+            }
+            if self.advance(taken, Word(taken.0 + Word::ONE)) {
+                return Some(taken.count());
+            }
+            stand_back();
+        }
     }
 
     /// Takes a place if that needs no lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, queue_capacity: usize) -> Take {
         loop {
             // `granted` is read second, so if it shows no room, there was none at the first read.

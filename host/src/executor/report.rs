@@ -39,9 +39,10 @@ impl Executor {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let mut stats = self.tally.snapshot();
         let roster = lock(&self.roster);
         let desks = || roster.members.values().map(|member| &member.desk);
+        desks().for_each(|desk| desk.hand_in_times(&self.tally));
+        let mut stats = self.tally.snapshot();
         stats.completed += roster.completed_by_departed;
         stats.completed += desks().map(|desk| desk.completed.load(Relaxed)).sum::<u64>();
         let active = desks().filter(|desk| desk.busy.load(Relaxed)).count();

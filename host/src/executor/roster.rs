@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError};
 use std::task::Waker;
 use std::time::Instant;
 
 use super::places::Signs;
 use super::queue::Entry;
 use crate::settings::{Growth, Settings};
+use crate::stats::{Tally, Timed};
 use crate::sync::{Mutex, lock, thread};
 use crate::wait::Latch;
+
+/// How many tasks' times a worker keeps to itself.
+const MOST_NOTES: usize = 64;
 
 /// Why there is no place for a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +33,15 @@ pub(super) enum Grant {
     Thread(Arc<Desk>),
 }
 
+impl Grant {
+    /// Makes it a place in the queue. A thread must not wait for a task that may be long in coming.
+    pub(super) fn hold(self) {
+        if let Self::Thread(desk) = self {
+            desk.brief(None);
+        }
+    }
+}
+
 /// What one worker shares with the rest of the pool.
 #[derive(Default)]
 #[repr(align(128))]
@@ -36,12 +49,28 @@ pub(super) struct Desk {
     /// Once the worker has started, only it writes these two.
     pub(super) busy: AtomicBool,
     pub(super) completed: AtomicU64,
+    /// Times that are not in the pool's histograms yet. Workers would fight over those.
+    times: std::sync::Mutex<Vec<Timed>>,
     /// The first task, or `None` if its submitter gave up. Read once `briefed` is set.
     pub(super) first: Mutex<Option<Entry>>,
     pub(super) briefed: Latch,
 }
 
 impl Desk {
+    pub(super) fn note_times(&self, timed: Timed, tally: &Tally) {
+        let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+        let room = MOST_NOTES - times.len();
+        times.reserve_exact(room);
+        times.push(timed);
+        if room == 1 {
+            tally.record_times(&mut times);
+        }
+    }
+
+    pub(super) fn hand_in_times(&self, tally: &Tally) {
+        tally.record_times(&mut self.times.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
     /// Gives a new thread its first task, or tells it that none is coming.
     pub(super) fn brief(&self, first: Option<Entry>) {
         self.busy.store(first.is_some(), Relaxed);
@@ -67,8 +96,8 @@ pub(super) struct Roster {
     /// Every thread that has not yet run its stop hook, by its number.
     pub(super) members: BTreeMap<u64, Member>,
     pub(super) threads_started: u64,
-    /// The last thread to leave. The next joins it, so joining this one joins them all.
-    pub(super) departed: Option<thread::JoinHandle<()>>,
+    /// The threads that have left since shutdown, and the last one before it.
+    pub(super) departed: Vec<thread::JoinHandle<()>>,
     /// Tasks completed by threads that have left.
     pub(super) completed_by_departed: u64,
     /// How much of the count of taken places is not tasks admitted without the lock.
@@ -76,7 +105,7 @@ pub(super) struct Roster {
     /// Those who wait for a place, in order.
     pub(super) line: BTreeMap<Turn, Option<Waker>>,
     /// Answers that their waiters have not collected.
-    pub(super) answers: BTreeMap<Turn, Result<Grant, Refusal>>,
+    pub(super) answers: BTreeMap<Turn, Result<(), Refusal>>,
     pub(super) turns_given: u64,
     /// How many of those in line are callers, rather than the replay of stored jobs.
     pub(super) callers_in_line: usize,
@@ -91,7 +120,7 @@ impl Roster {
             peak_threads: 0,
             members: BTreeMap::new(),
             threads_started: 0,
-            departed: None,
+            departed: Vec::new(),
             completed_by_departed: 0,
             taken_otherwise: 0,
             line: BTreeMap::new(),

@@ -9,7 +9,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::Executor;
-use super::admission::{Place, Source};
+use super::admission::Place;
 use super::roster::{Refusal, Turn};
 use crate::sync::{LINGERS, lock, thread};
 use crate::wait::{Mode, pause, until};
@@ -83,16 +83,19 @@ impl Executor {
         let ready = || self.places.free() >= batch as i64;
         let mut now = since;
         loop {
-            if now < since + SPIN_TIME {
+            let spun = now < since + SPIN_TIME;
+            if spun {
                 // Each look slows the workers down, so a large batch is looked for less often.
-                pause(batch.min(32) as u32);
-                if !ready() {
+                let look = |_| {
+                    pause(batch.min(32) as u32);
+                    ready()
+                };
+                if !(0..32usize.div_ceil(batch)).any(look) {
                     thread::yield_now();
                 }
             } else {
                 self.lobby.nap(self.places.taken().count(), batch as u64, deadline, ready);
             }
-            let spun = now < since + SPIN_TIME;
             now = Instant::now();
             if !spun || now >= deadline || ready() {
                 match self.admit() {
@@ -119,7 +122,7 @@ impl<'a> Spot<'a> {
         roster.callers_in_line -= usize::from(self.is_caller);
         // Shutdown takes back the answers that were not collected.
         let answer = roster.answers.remove(&turn).unwrap_or(Err(Refusal::Closed));
-        Some(answer.map(|grant| self.executor.place(Source::Roster(grant))))
+        Some(answer.map(|()| self.executor.held_place()))
     }
 }
 
@@ -130,8 +133,8 @@ impl Drop for Spot<'_> {
             roster.callers_in_line -= usize::from(self.is_caller);
             (roster.line.remove(&turn), roster.answers.remove(&turn))
         });
-        if let Some(Ok(grant)) = answer {
-            drop(self.executor.place(Source::Roster(grant)));
+        if answer == Some(Ok(())) {
+            drop(self.executor.held_place());
         }
     }
 }

@@ -22,17 +22,21 @@ use super::idle::Sleeper;
 use super::queue::Entry;
 use super::roster::{Desk, Member, Roster};
 use crate::error::TaskError;
-use crate::stats::{Count, now};
+use crate::stats::{Count, Timed, now};
 use crate::sync::{LINGERS, lock, thread, thread_local};
-use crate::task::{Claim, Ended, Outcome};
-use crate::wait::{Mode, Spinner, drive, pause, timer};
+use crate::task::{Claim, Lost, Notice, Outcome};
+use crate::wait::{Mode, Pace, Spinner, drive, pause, stand_back, timer};
 
 /// With this many searching, the next idle worker goes straight to sleep.
 const MOST_SPINNERS: u64 = 2;
 /// How long a worker that has caught up with a flood leaves the queue alone, in pauses.
-const FLOOD_PAUSE: u32 = 64;
+const FLOOD_PAUSE: u32 = 128;
 /// How soon a thread that was kept past its time, by a reserved place, tries to retire again.
 const RETIRE_AGAIN: Duration = Duration::from_millis(10);
+
+/// How many tasks in a row a worker runs before it may step aside for another.
+const TURN: u32 = 6;
+const SEARCH_PACE: Pace = Pace { polls: 64, pauses: 1 };
 
 // The address of the executor that this thread works for.
 thread_local!(static EMPLOYER: Cell<usize> = const { Cell::new(0) });
@@ -92,6 +96,10 @@ struct Worker<'a> {
     desk: &'a Desk,
     sleeper: Arc<Sleeper>,
     spinner: Spinner,
+    /// The count of granted places after this worker's last task.
+    granted: u64,
+    /// Whether another worker ended a task during that one.
+    in_company: bool,
 }
 
 /// What an idle worker does next.
@@ -102,7 +110,14 @@ enum Plan {
 
 impl<'a> Worker<'a> {
     fn new(executor: &'a Executor, desk: &'a Desk) -> Self {
-        Self { executor, desk, sleeper: Sleeper::for_this_thread(), spinner: Spinner::new() }
+        Self {
+            executor,
+            desk,
+            sleeper: Sleeper::for_this_thread(),
+            spinner: Spinner::new(),
+            granted: 0,
+            in_company: false,
+        }
     }
 
     fn live(mut self, number: u64) {
@@ -136,12 +151,19 @@ impl<'a> Worker<'a> {
             if !self.run(entry) {
                 return;
             }
+            // One worker alone drains tiny tasks faster than two. The one that has been at it longer
+            // steps aside, and offers its core.
+            if self.in_company && streak > TURN && LINGERS && self.executor.queue.has_tiny_tasks() {
+                thread::yield_now();
+                stand_back();
+                streak = 2;
+            }
         }
     }
 
     /// Runs one task, and returns whether the worker stays.
     #[inline(always)]
-    fn run(&self, mut entry: Entry) -> bool {
+    fn run(&mut self, mut entry: Entry) -> bool {
         let executor = self.executor;
         if let Claim::Dead { holds_place } = entry.task.claim() {
             self.desk.busy.store(false, Relaxed);
@@ -149,9 +171,10 @@ impl<'a> Worker<'a> {
             return !holds_place || self.vacate();
         }
         self.desk.busy.store(true, Relaxed);
-        let Ended { outcome, notice } = match entry.stamp.time() {
-            None => entry.task.run(executor.context()),
-            Some(queued_at) => self.run_timed(entry, queued_at),
+        let mut notice = None;
+        let outcome = match entry.stamp.time() {
+            None => entry.task.run(executor.context(), &mut notice),
+            Some(queued_at) => self.run_timed(entry, queued_at, &mut notice),
         };
         self.desk.busy.store(false, Relaxed);
         if outcome == Outcome::Completed {
@@ -160,33 +183,41 @@ impl<'a> Worker<'a> {
             executor.count_outcome(outcome);
         }
         let stays = self.vacate();
-        drop(notice);
+        // The notice is dropped, and so delivered, only now.
         stays
     }
 
     #[inline(never)]
-    fn run_timed(&self, Entry { task, stamp }: Entry, queued_at: u64) -> Ended {
+    fn run_timed(
+        &self,
+        Entry { task, stamp }: Entry,
+        queued_at: u64,
+        notice: &mut Option<Notice>,
+    ) -> Outcome {
         let executor = self.executor;
         let started = now();
         let waited = started.saturating_sub(queued_at);
         if executor.queue_timeout().is_some_and(|timeout| waited > timeout) {
-            let notice = task.abandon(TaskError::Expired, executor.context());
-            return Ended { outcome: Outcome::Expired, notice };
+            *notice = task.abandon(Lost::Expired, executor.context());
+            return Outcome::Expired;
         }
-        let ended = task.run(executor.context());
+        let outcome = task.run(executor.context(), notice);
         if stamp.weight() > 0 {
-            executor.tally.record_times(waited, now() - started, stamp.weight());
+            let ran = now() - started;
+            executor.queue.note_run_time(ran);
+            self.desk.note_times(Timed { waited, ran, weight: stamp.weight() }, &executor.tally);
         }
-        ended
+        outcome
     }
 
     /// Frees the place of the task that ended, or leaves with it. Returns whether the worker stays.
     #[inline(always)]
-    fn vacate(&self) -> bool {
+    fn vacate(&mut self) -> bool {
         if self.executor.places.signs().surplus && self.leave_if_surplus() {
             return false;
         }
-        self.executor.free_place();
+        let granted = self.executor.free_place().count();
+        self.in_company = std::mem::replace(&mut self.granted, granted) + 1 != granted;
         true
     }
 
@@ -203,20 +234,29 @@ impl<'a> Worker<'a> {
     #[inline(never)]
     fn search(&mut self, in_flood: bool) -> Option<Entry> {
         let Executor { idle, queue, lobby, .. } = self.executor;
-        let mut spins = idle.start_searching() < MOST_SPINNERS;
         lobby.call_next();
-        if LINGERS && in_flood && spins {
-            // Right behind the submitter, the two would fight over every cache line.
-            pause(FLOOD_PAUSE);
+        // While none is asleep there is none to wake, and nobody needs to know of a search.
+        let mut others = (!idle.is_nobody_asleep()).then(|| idle.start_searching());
+        let mut found = None;
+        if others.is_none_or(|others| others < MOST_SPINNERS) {
+            let batch = self.executor.sizes.queue_capacity.load(Relaxed) / 8;
+            if LINGERS && in_flood {
+                // Right behind the submitter, the two would fight over every cache line.
+                pause(FLOOD_PAUSE.min(batch as u32));
+            }
+            found = self.spinner.spin(SEARCH_PACE, || queue.pop());
         }
         let mut idle_since = None;
-        let found = loop {
-            let found = if spins { self.spinner.spin(|| queue.pop()) } else { queue.pop() };
-            if found.is_some() || !self.sleep(&mut idle_since) {
-                break found;
+        while found.is_none() {
+            others.get_or_insert_with(|| idle.start_searching());
+            if !self.sleep(&mut idle_since) {
+                break;
             }
-            spins = false;
-        };
+            found = queue.pop();
+        }
+        if others.is_none() {
+            return found;
+        }
         idle.stop_searching(|| queue.is_empty());
         found
     }
@@ -277,16 +317,18 @@ impl Executor {
 
     /// A thread's last step.
     fn depart(&self, number: u64) {
-        let (earlier, last) = self.with_roster(|roster, _| {
+        let last = self.with_roster(|roster, _| {
             let me = roster.members.remove(&number).expect("a thread departs once");
             roster.completed_by_departed += me.desk.completed.load(Relaxed);
-            (roster.departed.replace(me.thread), roster.closed && roster.members.is_empty())
+            me.desk.hand_in_times(&self.tally);
+            if !roster.closed {
+                roster.departed.clear();
+            }
+            roster.departed.push(me.thread);
+            roster.closed && roster.members.is_empty()
         });
         if last {
             self.terminate();
-        }
-        if let Some(thread) = earlier {
-            let _ = thread.join();
         }
     }
 }

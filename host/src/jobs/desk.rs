@@ -94,6 +94,11 @@ impl Jobs {
         *lock(&self.inbox.get()?.gauge)
     }
 
+    /// How many accepted jobs have yet to reach the store.
+    pub(crate) fn unsaved(&self) -> usize {
+        self.inbox.get().map_or(0, Inbox::unsaved)
+    }
+
     /// Stores a job for its caller, and counts it.
     pub(crate) async fn store(
         &self,

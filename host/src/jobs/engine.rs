@@ -103,6 +103,9 @@ struct Engine<'a> {
     backoff: Backoff,
     /// Holds back the accepted jobs that the store did not take.
     save_backoff: Backoff,
+    tried_saving: Instant,
+    /// Whether the store last turned accepted jobs down for want of room.
+    is_full: bool,
     /// How many exchanges in a row have failed.
     failures: u32,
     /// Whether the next exchange goes without inserts.
@@ -127,6 +130,8 @@ impl<'a> Engine<'a> {
             gauge_at: inbox.replays.then(Instant::now),
             backoff: Backoff::CLEAR,
             save_backoff: Backoff::CLEAR,
+            tried_saving: Instant::now(),
+            is_full: false,
             failures: 0,
             without_inserts: false,
         }
@@ -143,7 +148,7 @@ impl<'a> Engine<'a> {
             }
             let worked = self.turn();
             if let Some(give_up_at) = give_up_at {
-                let out_of_time = Instant::now() >= give_up_at
+                let out_of_time = (self.is_full || Instant::now() >= give_up_at)
                     && (self.failures > 0 || self.save_backoff.until.is_some());
                 if (out_of_time || self.settlements.is_empty()) && self.inbox.close(out_of_time) {
                     return self.give_up();
@@ -159,7 +164,7 @@ impl<'a> Engine<'a> {
         if self.backoff.until.is_some() {
             return self.backoff.until;
         }
-        let save_at = self.save_backoff.until.filter(|_| self.inbox.has_unsaved());
+        let save_at = self.save_backoff.until.filter(|_| self.inbox.unsaved() > 0);
         [self.settle_at, self.gauge_at, save_at, self.replay.next_due()].into_iter().flatten().min()
     }
 
@@ -172,8 +177,11 @@ impl<'a> Engine<'a> {
         let mut inserts = if retrying { Vec::new() } else { self.live_requests(now) };
         // A store that replays must first show, without inserts, that it is back.
         let probing = self.inbox.replays && rested && self.failures > 0 && inserts.is_empty();
-        if !retrying && !probing && rested && self.save_backoff.is_over(now) {
-            inserts.extend(self.inbox.take_unsaved());
+        // Accepted jobs go first: a caller's job can be refused, and one of these only lost.
+        let saves = !retrying && !probing && rested && self.save_backoff.is_over(now);
+        if saves || (!inserts.is_empty() && now >= self.tried_saving + FIRST_PAUSE) {
+            inserts.splice(..0, self.inbox.take_unsaved());
+            self.tried_saving = now;
         }
         if !rested && inserts.is_empty() {
             return false;
@@ -184,7 +192,7 @@ impl<'a> Engine<'a> {
 
         let mut batch = Batch::default();
         inserts.iter().for_each(|insert| self.replay.expect(&insert.job.rest));
-        batch.claim = self.replay.claim(now);
+        batch.claim = if probing { None } else { self.replay.claim(now) };
         batch.renew = self.replay.due_for_renewal(now);
         let settles = self.settle_at.is_some_and(|due| now >= due);
         if inserts.is_empty()
@@ -233,8 +241,8 @@ impl<'a> Engine<'a> {
 
     fn read_gauge(&mut self, now: Instant) {
         self.gauge_at = Some(now + GAUGE_EVERY);
-        // If the store is down, the exchange after this says so. This must not keep callers waiting.
-        if let Ok(gauge) = self.store.gauge(now + GAUGE_EVERY) {
+        // If the store is down, the exchange after this says so.
+        if let Ok(gauge) = self.store.gauge(now + STORE_TIMEOUT) {
             *lock(&self.inbox.gauge) = Some(gauge);
             self.replay.observe(gauge.pending);
         }
@@ -254,11 +262,11 @@ impl<'a> Engine<'a> {
                     self.replay.renewed(&lost, sent, tenure);
                 }
                 if let Some(claim) = &batch.claim {
-                    self.replay.start(claim, claimed, tenure);
+                    self.replay.start(claim, claimed, sent + batch.lease / 3, tenure);
                 }
             }
             Err(error) => {
-                self.replay.stand_down();
+                self.replay.start_over();
                 self.settlements = batch.settle;
                 self.failures += 1;
                 if batch.insert.is_empty() {
@@ -320,10 +328,14 @@ impl<'a> Engine<'a> {
                 (None, Some(error)) if error.kind() == Kind::BadJob => {
                     self.last_resort(&job, error)
                 }
-                (None, Some(_)) => kept |= self.inbox.save(job, false),
+                (None, Some(error)) => {
+                    self.is_full = error.kind() == Kind::Full;
+                    kept |= self.inbox.save(job, false);
+                }
             }
             last_error = error.or(last_error);
         }
+        self.inbox.done_saving();
         last_error.inspect(|error| self.count_error(error));
         if saved {
             self.save_backoff = Backoff::CLEAR;

@@ -45,6 +45,8 @@ struct Mail {
     requests: VecDeque<Insert>,
     unsaved: VecDeque<Insert>,
     unsaved_bytes: usize,
+    /// How many unsaved jobs the store's thread has in hand.
+    saving: usize,
     settled: Vec<Settlement>,
     /// Set while the store is known to be out of reach, so that callers do not wait to learn it.
     outage: Option<StoreError>,
@@ -136,12 +138,18 @@ impl Inbox {
     pub(super) fn take_unsaved(&self) -> Vec<Insert> {
         let mut mail = lock(&self.mail);
         let (batch, bytes) = take_batch(&mut mail.unsaved);
-        mail.unsaved_bytes -= bytes;
+        (mail.unsaved_bytes, mail.saving) = (mail.unsaved_bytes - bytes, batch.len());
         batch
     }
 
-    pub(super) fn has_unsaved(&self) -> bool {
-        !lock(&self.mail).unsaved.is_empty()
+    /// Call once the jobs last taken have been saved, put back or given up.
+    pub(super) fn done_saving(&self) {
+        lock(&self.mail).saving = 0;
+    }
+
+    pub(super) fn unsaved(&self) -> usize {
+        let mail = lock(&self.mail);
+        mail.unsaved.len() + mail.saving
     }
 
     pub(super) fn set_outage(&self, outage: Option<StoreError>) {

@@ -20,7 +20,6 @@ use super::job::{JobError, after_failure};
 use super::tasks::{Replayed, Tenure};
 use crate::executor::{Executor, Place, Spot};
 use crate::stats::Count;
-use crate::task::erase;
 use crate::wait::thread_waker;
 
 const FIRST_POLL: Duration = Duration::from_millis(8);
@@ -114,6 +113,9 @@ impl<'a> Replay<'a> {
 
     fn reserve(&mut self, wanted: usize) -> usize {
         self.collect_from_line();
+        // Large jobs are claimed only as fast as they run, so that a queue of them cannot fill memory.
+        let threads = self.executor.load().threads.max(1);
+        let wanted = wanted.min((threads + 4 * self.largest_claim).saturating_sub(self.held.len()));
         let more = wanted.saturating_sub(self.places.len()).min(self.spare_places());
         let executor = self.executor;
         self.places.extend((0..more).map_while(|_| executor.reserve().ok()));
@@ -138,6 +140,12 @@ impl<'a> Replay<'a> {
         });
     }
 
+    /// After a failure, holds no place until a small claim has shown that claiming works.
+    pub(super) fn start_over(&mut self) {
+        self.stand_down();
+        (self.expected, self.poll_at) = (0, Instant::now());
+    }
+
     /// Gives up every place and turn that no job has come for.
     pub(super) fn stand_down(&mut self) {
         self.spots.clear();
@@ -145,17 +153,24 @@ impl<'a> Replay<'a> {
     }
 
     /// Queues the jobs that a claim gave, which are ours until `tenure`.
-    pub(super) fn start(&mut self, claim: &Claim, claimed: Vec<Claimed>, tenure: u64) {
+    pub(super) fn start(
+        &mut self,
+        claim: &Claim,
+        claimed: Vec<Claimed>,
+        renew_at: Instant,
+        tenure: u64,
+    ) {
         let count = claimed.len();
         if let Some(largest) = claimed.iter().map(|job| job.payload.len()).max() {
             self.largest_claim = (CLAIM_BYTES / largest.max(1)).clamp(1, LARGEST_CLAIM);
         }
-        // Threads that were started for this claim come first, so they get jobs first.
-        self.places.reverse();
         for job in claimed {
             self.start_one(Lease { id: job.id, token: claim.token }, job, tenure);
         }
         self.places.clear();
+        if !self.held.is_empty() {
+            self.renew_at = Some(self.renew_at.map_or(renew_at, |planned| planned.min(renew_at)));
+        }
         if count < claim.limit as usize {
             self.expected = 0;
             self.spots.clear();
@@ -181,8 +196,7 @@ impl<'a> Replay<'a> {
         } else if let Some(place) = self.place() {
             let tenure = Arc::new(tenure.into());
             self.held.insert(lease, Arc::clone(&tenure));
-            self.renew_at.get_or_insert_with(|| Instant::now() + self.inbox.lease() / 3);
-            return place.fill_counting(erase(Replayed { job, lease, tenure }), Count::Replayed);
+            return place.fill_counting(Replayed { job, lease, tenure }, Count::Replayed);
         } else {
             let mut rest = Rest::new("overflow");
             rest.attempts = used;

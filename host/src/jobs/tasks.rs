@@ -8,20 +8,19 @@ use brimful_core::store::{Claimed, Lease, NewJob, Rest, Settlement};
 use super::desk::{Failure, Jobs};
 use super::inbox::Inbox;
 use super::job::{Attempt, Job, Storable, after_failure};
-use crate::error::TaskError;
 use crate::stats::now;
-use crate::task::{Context, Ended, Notice, Outcome, Work};
+use crate::task::{Context, Lost, Notice, Outcome, Work};
 
 /// The reason stored with a job that was still queued at shutdown.
 pub(super) const SHUTDOWN: &str = "shutdown";
 
 /// How a job rests that lost its place, which costs it no attempt. `None` if it is to be dropped.
-fn displaced(why: &TaskError, attempts: u32) -> Option<Rest> {
+fn displaced(why: Lost, attempts: u32) -> Option<Rest> {
     let mut rest = Rest::new(match why {
-        TaskError::Evicted => "evicted",
-        TaskError::Expired => "expired",
-        TaskError::Cancelled => SHUTDOWN,
-        TaskError::Discarded | TaskError::Panicked(_) => return None,
+        Lost::Evicted => "evicted",
+        Lost::Expired => "expired",
+        Lost::Cancelled => SHUTDOWN,
+        Lost::Discarded => return None,
     });
     rest.attempts = attempts;
     Some(rest)
@@ -34,22 +33,22 @@ impl<J: Job> Work for Fresh<J> {
     const STORABLE: bool = true;
 
     #[inline]
-    fn run(self, context: &Context) -> Ended {
+    fn run(self, context: &Context, _: &mut Option<Notice>) -> Outcome {
         let (jobs, attempt) = (Jobs::of(context), Attempt::first());
         let handler = jobs.registry.of::<J>().expect("a job is admitted only if it has a handler");
         let Err(Failure { outcome, reason, error }) = jobs.attempt(handler, &self.0, &attempt)
         else {
-            return Outcome::Completed.into();
+            return Outcome::Completed;
         };
         if let Some(inbox) = jobs.inbox.get() {
             save(jobs, inbox, &self.0, &attempt, after_failure(inbox.retry(), 1, reason, &error));
         }
-        outcome.into()
+        outcome
     }
 
-    fn abandon(self, why: TaskError, context: &Context) -> Option<Notice> {
+    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
         let jobs = Jobs::of(context);
-        save(jobs, jobs.inbox.get()?, &self.0, &Attempt::first(), displaced(&why, 0)?);
+        save(jobs, jobs.inbox.get()?, &self.0, &Attempt::first(), displaced(why, 0)?);
         None
     }
 }
@@ -88,11 +87,11 @@ impl Replayed {
 impl Work for Replayed {
     const STORABLE: bool = true;
 
-    fn run(self, context: &Context) -> Ended {
+    fn run(self, context: &Context, _: &mut Option<Notice>) -> Outcome {
         if now() >= self.tenure.load(Relaxed) {
             // Another process may be running it by now.
-            self.abandon(TaskError::Expired, context);
-            return Outcome::Expired.into();
+            self.abandon(Lost::Expired, context);
+            return Outcome::Expired;
         }
         let Claimed { id, kind, payload, attempts, .. } = &self.job;
         let failure =
@@ -100,11 +99,11 @@ impl Work for Replayed {
         self.settle(context, |inbox| {
             failure.as_ref().map(|f| after_failure(inbox.retry(), *attempts, f.reason, &f.error))
         });
-        failure.map_or(Outcome::Completed, |failure| failure.outcome).into()
+        failure.map_or(Outcome::Completed, |failure| failure.outcome)
     }
 
-    fn abandon(self, why: TaskError, context: &Context) -> Option<Notice> {
-        let rest = displaced(&why, self.job.attempts.saturating_sub(1))?;
+    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
+        let rest = displaced(why, self.job.attempts.saturating_sub(1))?;
         self.settle(context, |_| Some(rest));
         None
     }

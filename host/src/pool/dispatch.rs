@@ -14,7 +14,6 @@ use crate::jobs::{Attempt, Fresh, Job, JobError, Jobs};
 use crate::parts::{Parts, Steering};
 use crate::plan::in_pool;
 use crate::text::printable;
-use crate::wait::Mode;
 
 impl Pool {
     /// Gives jobs of type `J` their handler, once. Stored jobs of that kind start to replay.
@@ -52,7 +51,7 @@ impl Pool {
         if self.parts().jobs.run_from_memory::<J>() {
             self.offer(job, |job| Some(job), Fresh)
         } else {
-            self.offer_blocking(job, |job| Some(job), Fresh)
+            self.offer_by_route(job, |job| Some(job), Fresh)
         }
     }
 
@@ -60,11 +59,8 @@ impl Pool {
     ///
     /// If the future is dropped while the job is being stored, the job may still be stored.
     pub async fn dispatch_async<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
-        if self.parts().jobs.run_from_memory::<J>() {
-            self.offer_async(job, |job| Some(job), Fresh).await
-        } else {
-            self.offer_fully(Mode::Async, job, |job| Some(job), Fresh).await
-        }
+        self.offer_async(job, |job| Some(job), Fresh, self.parts().jobs.run_from_memory::<J>())
+            .await
     }
 }
 

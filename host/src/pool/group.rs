@@ -14,7 +14,7 @@ use super::Pool;
 use super::submit::Placement;
 use crate::error::{Rejected, TaskError};
 use crate::sync::lock;
-use crate::task::{Context, Ended, Notice, Notify, Outcome, Work};
+use crate::task::{Context, Lost, Notice, Notify, Outcome, Work};
 use crate::wait::{Latch, Mode, drive};
 
 const LARGEST_BUNDLE: u64 = 256;
@@ -111,7 +111,7 @@ impl<E: Send + 'static> Group<E> {
     where
         F: FnOnce() -> Result<(), E> + Send + 'static,
     {
-        self.pool.offer_async(task, |_| None, self.enrol())
+        self.pool.offer_async(task, |_| None, self.enrol(), true)
     }
 
     /// Blocks until every task has ended. Do not call it from a task of the same pool.
@@ -175,7 +175,7 @@ where
     E: Send + 'static,
 {
     #[inline]
-    fn run(self, _: &Context) -> Ended {
+    fn run(self, _: &Context, notice: &mut Option<Notice>) -> Outcome {
         let outcome = match contain(self.task) {
             Ok(Ok(())) => Outcome::Completed,
             Ok(Err(error)) => {
@@ -187,12 +187,13 @@ where
                 Outcome::Panicked
             }
         };
-        Ended { outcome, notice: Some(Notice::new(self.share)) }
+        *notice = Some(Notice::new(self.share));
+        outcome
     }
 
-    fn abandon(self, why: TaskError, _: &Context) -> Option<Notice> {
+    fn abandon(self, why: Lost, _: &Context) -> Option<Notice> {
         let _ = contain(|| drop(self.task));
-        self.share.record(self.number, Failure::Task(why));
+        self.share.record(self.number, Failure::Task(why.into()));
         Some(Notice::new(self.share))
     }
 }

@@ -12,11 +12,12 @@ pub use dispatch::JobContext;
 pub use group::{Failure, Failures, Group};
 pub use submit::Placement;
 
-use crate::error::{ConfigError, TaskError, Unfinished};
+use crate::error::{ConfigError, Unfinished};
 use crate::executor::Executor;
 use crate::parts::{Change, Parts};
 use crate::plan::PoolInfo;
 use crate::stats::Stats;
+use crate::task::Lost;
 use crate::wait::{Mode, after, drive};
 
 /// A handle to a bounded thread pool. Clones are cheap, and share the pool.
@@ -153,13 +154,13 @@ pub struct Task {
 impl Task {
     /// Runs the task on this thread. Its result, or its panic, goes to its handle as usual.
     pub fn run(mut self) {
-        self.task.take().map(|task| task.run(self.executor.context()));
+        self.task.take().map(|task| task.run(self.executor.context(), &mut None));
     }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.task.take().map(|task| task.abandon(TaskError::Cancelled, self.executor.context()));
+        self.task.take().map(|task| task.abandon(Lost::Cancelled, self.executor.context()));
     }
 }
 

@@ -11,11 +11,11 @@ use tracing::Span;
 use tracing::level_filters::LevelFilter;
 
 use super::Pool;
-use crate::error::{OffloadError, Rejected};
+use crate::error::{Cause, OffloadError, Rejected};
 use crate::executor::Place;
 use crate::handle::{TaskHandle, promise};
 use crate::jobs::Storable;
-use crate::overflow::{Request, Way};
+use crate::overflow::{Route, Way};
 use crate::task::{Closure, Spanned, Work, erase};
 use crate::wait::{Mode, drive};
 
@@ -49,11 +49,12 @@ impl Pool {
     }
 
     /// [`execute`](Self::execute) for async code: it never blocks the thread or runs the task on it.
-    pub async fn execute_async<F>(&self, task: F) -> Result<Placement, Rejected<F>>
+    #[inline]
+    pub fn execute_async<F>(&self, task: F) -> impl Future<Output = Result<Placement, Rejected<F>>>
     where
         F: FnOnce() + Send + 'static,
     {
-        self.offer_async(task, |_| None, Closure).await
+        self.offer_async(task, |_| None, Closure, true)
     }
 
     /// Like [`execute`](Self::execute), and gives a handle to the result.
@@ -75,7 +76,7 @@ impl Pool {
         T: Send + 'static,
     {
         let mut handle = None;
-        self.offer_async(task, |_| None, |task| self.promise(task, &mut handle)).await?;
+        self.offer_async(task, |_| None, |task| self.promise(task, &mut handle), true).await?;
         Ok(handle.expect("a task that is not refused has a handle"))
     }
 
@@ -94,6 +95,7 @@ impl Pool {
             }
         }
         let mut task = CancelOnDrop(self.submit_async(task).await.map_err(OffloadError::Rejected)?);
+        task.0.linger().await;
         (&mut task.0).await.map_err(OffloadError::Task)
     }
 
@@ -117,57 +119,75 @@ impl Pool {
     ) -> Result<Placement, Rejected<F>> {
         match self.parts().executor.admit_quickly() {
             Some(place) => Ok(self.fill(place, wrap(task))),
-            None => self.offer_blocking(task, as_job, wrap),
+            None => self.offer_by_route(task, as_job, wrap),
         }
     }
 
     /// Places a task for a future.
-    #[inline]
+    #[inline(always)]
     pub(super) async fn offer_async<F, W: Work>(
         &self,
-        task: F,
+        mut task: F,
         as_job: AsJob<F>,
         wrap: impl FnOnce(F) -> W,
+        may_skip_route: bool,
     ) -> Result<Placement, Rejected<F>> {
-        if let Some(place) = self.parts().executor.admit_quickly() {
+        if may_skip_route && let Some(place) = self.parts().executor.admit_quickly() {
             return Ok(self.fill(place, wrap(task)));
         }
-        self.offer_fully(Mode::Async, task, as_job, wrap).await
+        let mut route = Route::new(self.parts(), Mode::Async, self.0.label.as_deref());
+        let way = match route.start(as_job(&mut task)) {
+            Way::Wait => route.wait(as_job(&mut task)).await,
+            way => way,
+        };
+        self.follow(way, &mut route, task, wrap)
     }
 
     /// Kept out of line, so that the common case stays small.
     #[inline(never)]
-    pub(super) fn offer_blocking<F, W: Work>(
+    pub(super) fn offer_by_route<F, W: Work>(
         &self,
-        task: F,
-        as_job: AsJob<F>,
-        wrap: impl FnOnce(F) -> W,
-    ) -> Result<Placement, Rejected<F>> {
-        drive(self.offer_fully(Mode::Blocking, task, as_job, wrap))
-    }
-
-    /// Places a task, whatever that takes.
-    pub(super) async fn offer_fully<F, W: Work>(
-        &self,
-        mode: Mode,
         mut task: F,
         as_job: AsJob<F>,
         wrap: impl FnOnce(F) -> W,
     ) -> Result<Placement, Rejected<F>> {
+        let mut route = Route::new(self.parts(), Mode::Blocking, self.0.label.as_deref());
+        let way = match route.start(as_job(&mut task)) {
+            Way::Wait => drive(route.wait(as_job(&mut task))),
+            way => way,
+        };
+        self.follow(way, &mut route, task, wrap)
+    }
+
+    #[inline(always)]
+    fn follow<F, W: Work>(
+        &self,
+        way: Way,
+        route: &mut Route<'_>,
+        task: F,
+        wrap: impl FnOnce(F) -> W,
+    ) -> Result<Placement, Rejected<F>> {
         let parts = self.parts();
-        let request = Request { mode, label: self.0.label.as_deref(), job: as_job(&mut task) };
-        match parts.route(request).await {
-            Ok(Way::Fill(place, _victim)) => Ok(self.fill(place, wrap(task))),
-            Ok(Way::RunOnCaller) => {
+        match way {
+            Way::Fill => {
+                let placement =
+                    self.fill(route.place.take().expect("the way is to fill"), wrap(task));
+                route.drop_victim();
+                Ok(placement)
+            }
+            Way::RunOnCaller => {
                 parts.run_on_caller(erase(wrap(task)));
                 Ok(Placement::RanOnCaller)
             }
-            Ok(Way::Discard) => {
+            Way::Discard => {
                 parts.discard(erase(wrap(task)));
                 Ok(Placement::Discarded)
             }
-            Ok(Way::Stored(id)) => Ok(Placement::Stored(id)),
-            Err(cause) => Err(Rejected::new(Arc::clone(parts.name()), cause, task)),
+            Way::Stored => Ok(Placement::Stored(route.stored.expect("the way is stored"))),
+            Way::Reject | Way::Wait => {
+                let cause = std::mem::replace(&mut route.cause, Cause::Full);
+                Err(Rejected::new(Arc::clone(parts.name()), cause, task))
+            }
         }
     }
 
@@ -175,7 +195,7 @@ impl Pool {
     fn fill(&self, place: Place<'_>, work: impl Work) -> Placement {
         // With no subscriber there are no spans, and this costs one load.
         match (LevelFilter::current() != LevelFilter::OFF).then(|| self.span_to_carry()).flatten() {
-            None => place.fill(erase(work)),
+            None => place.fill(work),
             Some(span) => fill_in_span(place, span, work),
         }
         Placement::Accepted
@@ -190,5 +210,5 @@ impl Pool {
 
 #[inline(never)]
 fn fill_in_span(place: Place<'_>, span: Span, work: impl Work) {
-    place.fill(erase(Spanned(span, work)));
+    place.fill(Spanned(span, work));
 }

@@ -8,4 +8,4 @@ mod tally;
 pub use histogram::Histogram;
 pub(crate) use sampler::{Sampler, Stamp, now};
 pub use snapshot::Stats;
-pub(crate) use tally::{Count, Tally};
+pub(crate) use tally::{Count, Tally, Timed};

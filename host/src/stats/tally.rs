@@ -52,6 +52,13 @@ const LOSSES: [(Count, &str); 9] = [
     (Count::LostJobs, "lost_jobs"),
 ];
 
+/// One task's times, in nanoseconds, and how many tasks it stands for.
+pub(crate) struct Timed {
+    pub(crate) waited: u64,
+    pub(crate) ran: u64,
+    pub(crate) weight: u64,
+}
+
 pub(crate) struct Tally {
     pool: Arc<str>,
     counts: CachePadded<[AtomicU64; COUNTS]>,
@@ -156,10 +163,13 @@ impl Tally {
         }
     }
 
-    pub(crate) fn record_times(&self, waited: u64, ran: u64, weight: u64) {
+    /// Moves a worker's notes into the histograms.
+    pub(crate) fn record_times(&self, notes: &mut Vec<Timed>) {
         let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
-        times[0].record(waited, weight);
-        times[1].record(ran, weight);
+        for Timed { waited, ran, weight } in notes.drain(..) {
+            times[0].record(waited, weight);
+            times[1].record(ran, weight);
+        }
     }
 
     /// The shared counts and the histograms, to which the executor adds its own figures.

@@ -8,7 +8,7 @@ mod slot;
 mod work;
 
 pub(crate) use slot::Slot;
-pub(crate) use work::{Claim, Closure, Context, Ended, Notice, Notify, Outcome, Spanned, Work};
+pub(crate) use work::{Claim, Closure, Context, Lost, Notice, Notify, Outcome, Spanned, Work};
 
 /// Forty bytes of work, which with its vtable and the queue's own words fills one cache line.
 pub(crate) type Task = Slot<40>;
@@ -31,7 +31,6 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use super::*;
-    use crate::error::TaskError;
 
     /// Runs, abandons and drops a closure that holds a `T`, and checks what it saw.
     fn each_fate<T: Copy + PartialEq + Send + 'static>(value: T, check: fn(&T) -> bool) {
@@ -48,8 +47,8 @@ mod tests {
         let mut tasks = vec![task(), task(), task()];
         assert_eq!(Arc::strong_count(&alive), 4);
         assert_eq!(tasks[2].claim(), Claim::Live);
-        assert_eq!(tasks.pop().unwrap().run(&()).outcome, Outcome::Completed);
-        assert!(tasks.pop().unwrap().abandon(TaskError::Evicted, &()).is_none());
+        assert_eq!(tasks.pop().unwrap().run(&(), &mut None), Outcome::Completed);
+        assert!(tasks.pop().unwrap().abandon(Lost::Evicted, &()).is_none());
         drop(tasks);
         assert_eq!((INTACT.load(Relaxed) - before, Arc::strong_count(&alive)), (1, 1));
     }

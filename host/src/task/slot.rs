@@ -11,8 +11,7 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 
 use brimful_core::abi::panics::contain;
 
-use super::work::{Claim, Context, Ended, Notice, Outcome, Work};
-use crate::error::TaskError;
+use super::work::{Claim, Context, Lost, Notice, Outcome, Work};
 
 /// Any [`Work`] of up to `BYTES` bytes.
 pub(crate) struct Slot<const BYTES: usize> {
@@ -23,8 +22,8 @@ pub(crate) struct Slot<const BYTES: usize> {
 /// Each function needs a pointer to a valid `W`. All but `claim` take the `W` from there.
 struct VTable {
     claim: Option<unsafe fn(*mut u8) -> Claim>,
-    run: unsafe fn(*mut u8, &Context) -> Ended,
-    abandon: unsafe fn(*mut u8, TaskError, &Context) -> Option<Notice>,
+    run: unsafe fn(*mut u8, &Context, &mut Option<Notice>) -> Outcome,
+    abandon: unsafe fn(*mut u8, Lost, &Context) -> Option<Notice>,
     drop: unsafe fn(*mut u8),
     storable: bool,
 }
@@ -62,15 +61,16 @@ impl<const BYTES: usize> Slot<BYTES> {
         self.vtable.claim.map_or(Claim::Live, |claim| unsafe { claim(self.work()) })
     }
 
-    #[inline]
-    pub(crate) fn run(self, context: &Context) -> Ended {
+    /// Any notice goes to `notice`: returning it would cost more than an empty task does.
+    #[inline(always)]
+    pub(crate) fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome {
         let mut slot = ManuallyDrop::new(self);
         // SAFETY: the bytes hold the vtable's `W` (1), and the slot is forgotten (3).
-        unsafe { (slot.vtable.run)(slot.work(), context) }
+        unsafe { (slot.vtable.run)(slot.work(), context, notice) }
     }
 
     #[inline]
-    pub(crate) fn abandon(self, why: TaskError, context: &Context) -> Option<Notice> {
+    pub(crate) fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
         let mut slot = ManuallyDrop::new(self);
         // SAFETY: the bytes hold the vtable's `W` (1), and the slot is forgotten (3).
         unsafe { (slot.vtable.abandon)(slot.work(), why, context) }
@@ -99,13 +99,13 @@ unsafe fn claim<W: Work>(work: *mut u8) -> Claim {
     claim
 }
 
-unsafe fn run<W: Work>(work: *mut u8, context: &Context) -> Ended {
+unsafe fn run<W: Work>(work: *mut u8, context: &Context, notice: &mut Option<Notice>) -> Outcome {
     // SAFETY: `work` points to a `W` (1) that is ours to take (3), read without alignment (2).
     let work = unsafe { work.cast::<W>().read_unaligned() };
-    contain(|| work.run(context)).unwrap_or_else(|_| Outcome::Panicked.into())
+    contain(|| work.run(context, notice)).unwrap_or(Outcome::Panicked)
 }
 
-unsafe fn abandon<W: Work>(work: *mut u8, why: TaskError, context: &Context) -> Option<Notice> {
+unsafe fn abandon<W: Work>(work: *mut u8, why: Lost, context: &Context) -> Option<Notice> {
     // SAFETY: `work` points to a `W` (1) that is ours to take (3), read without alignment (2).
     let work = unsafe { work.cast::<W>().read_unaligned() };
     contain(|| work.abandon(why, context)).ok().flatten()

@@ -23,9 +23,30 @@ pub(crate) trait Work: Send + Sized + 'static {
         Claim::Live
     }
 
-    fn run(self, context: &Context) -> Ended;
+    /// If somebody waits for the work, it leaves their news in `notice`.
+    fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome;
 
-    fn abandon(self, why: TaskError, context: &Context) -> Option<Notice>;
+    fn abandon(self, why: Lost, context: &Context) -> Option<Notice>;
+}
+
+/// Why a task is abandoned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lost {
+    Discarded,
+    Evicted,
+    Expired,
+    Cancelled,
+}
+
+impl From<Lost> for TaskError {
+    fn from(lost: Lost) -> Self {
+        match lost {
+            Lost::Discarded => Self::Discarded,
+            Lost::Evicted => Self::Evicted,
+            Lost::Expired => Self::Expired,
+            Lost::Cancelled => Self::Cancelled,
+        }
+    }
 }
 
 /// What was found in the queue.
@@ -46,19 +67,6 @@ pub(crate) enum Outcome {
     Panicked,
     /// It found itself too late to start.
     Expired,
-}
-
-/// A run that has ended, of which nobody has heard yet.
-pub(crate) struct Ended {
-    pub(crate) outcome: Outcome,
-    pub(crate) notice: Option<Notice>,
-}
-
-impl From<Outcome> for Ended {
-    #[inline]
-    fn from(outcome: Outcome) -> Self {
-        Self { outcome, notice: None }
-    }
 }
 
 /// Tells whoever waits for a task.
@@ -88,12 +96,12 @@ pub(crate) struct Closure<F>(pub(crate) F);
 
 impl<F: FnOnce() + Send + 'static> Work for Closure<F> {
     #[inline]
-    fn run(self, _: &Context) -> Ended {
+    fn run(self, _: &Context, _: &mut Option<Notice>) -> Outcome {
         (self.0)();
-        Outcome::Completed.into()
+        Outcome::Completed
     }
 
-    fn abandon(self, _: TaskError, _: &Context) -> Option<Notice> {
+    fn abandon(self, _: Lost, _: &Context) -> Option<Notice> {
         None
     }
 }
@@ -109,16 +117,23 @@ impl<W: Work> Work for Spanned<W> {
         self.1.claim()
     }
 
-    fn run(self, context: &Context) -> Ended {
+    fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome {
         let Self(span, work) = self;
-        // The span's subscriber may be the submitting thread's own, rather than the global one.
-        let _subscriber = span.with_subscriber(|(_, own)| tracing::dispatcher::set_default(own));
-        let _entered = span.entered();
-        work.run(context)
+        // The span's subscriber may be the submitting thread's own, rather than the global one. Its
+        // panics must not cost the task its run or its notice.
+        let entered = contain(|| {
+            let own = span.with_subscriber(|(_, own)| tracing::dispatcher::set_default(own));
+            (span.entered(), own)
+        });
+        let outcome = contain(|| work.run(context, notice));
+        let _ = contain(|| drop(entered));
+        outcome.unwrap_or(Outcome::Panicked)
     }
 
-    fn abandon(self, why: TaskError, context: &Context) -> Option<Notice> {
-        self.1.abandon(why, context)
+    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
+        let Self(span, work) = self;
+        let _ = contain(|| drop(span));
+        work.abandon(why, context)
     }
 }
 
@@ -130,11 +145,11 @@ impl<W: Work> Work for Box<W> {
         (**self).claim()
     }
 
-    fn run(self, context: &Context) -> Ended {
-        (*self).run(context)
+    fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome {
+        (*self).run(context, notice)
     }
 
-    fn abandon(self, why: TaskError, context: &Context) -> Option<Notice> {
+    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
         (*self).abandon(why, context)
     }
 }

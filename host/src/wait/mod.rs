@@ -6,5 +6,5 @@ pub(crate) mod timer;
 mod until;
 
 pub(crate) use latch::Latch;
-pub(crate) use spin::{Spinner, pause};
+pub(crate) use spin::{Pace, Spinner, pause, stand_back};
 pub(crate) use until::{Mode, after, drive, thread_waker, until, wake};
