@@ -5,11 +5,11 @@
 
 #![forbid(unsafe_code)]
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use brimful_core::store::{Access, NewJob, StoreErrorKind};
 use brimful_core::{Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
@@ -52,12 +52,12 @@ impl RejectionPolicy for Journal {
 }
 
 impl Store for Journal {
-    fn insert(&mut self, jobs: &[NewJob], _: Instant) -> Result<(), StoreError> {
+    fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError> {
         let line = |job| format!("{}\n", json!({ "pool": self.pool, "job": job }));
         let lines: String = jobs.iter().map(line).collect();
         // Opening the file for each batch lets an operator rotate it with `mv`.
         let file = self.open(true).map_err(|error| self.failure(&error))?;
-        append(&file, &lines).map_err(|error| self.failure(&error))?;
+        append(&file, &lines, deadline).map_err(|error| self.failure(&error))?;
         file.sync_data()
             .map_err(|error| StoreError::new(StoreErrorKind::Uncertain, self.explain(&error)))
     }
@@ -86,9 +86,14 @@ impl Journal {
 }
 
 /// Appends all of the lines or none, and never onto the end of a torn one.
-fn append(mut file: &File, lines: &str) -> io::Result<()> {
+fn append(mut file: &File, lines: &str, deadline: Instant) -> io::Result<()> {
     // Other pools may share the file. After an error, closing it gives up the lock.
-    file.lock()?;
+    while let Err(refusal) = file.try_lock() {
+        if Instant::now() >= deadline || !matches!(refusal, TryLockError::WouldBlock) {
+            return Err(io::Error::other(refusal));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
     let (end, mut last) = (file.metadata()?.len(), *b"\n");
     if end > 0 {
         file.read_exact_at(&mut last, end - 1)?;

@@ -127,9 +127,15 @@ async fn negotiate(target: &Target, limit: Duration) -> Result<Client, StoreErro
     };
     let (first, second) =
         if target.is_local() { (SslMode::Disable, None) } else { target.tls.attempts() };
+    // A root that cannot be read is a fault in the set-up, and no reason to go without TLS.
+    target.tls.connector(first).map_err(StoreError::broken)?;
     match (attempt(first).await, second) {
         (Err(error), Some(second)) if error.kind() == Kind::Broken => {
-            attempt(second).await.map_err(|_| error)
+            let client = attempt(second).await.map_err(|_| error.clone())?;
+            if second == SslMode::Disable {
+                brimful_core::log::warn!("{target} is connected without TLS, after: {error}");
+            }
+            Ok(client)
         }
         (outcome, _) => outcome,
     }

@@ -66,6 +66,10 @@ fn reported(error: &DbError) -> StoreError {
         (_, "08" | "40" | "53" | "57") => {
             (Kind::Unavailable, "if this lasts, see the server's log")
         }
+        // A limit of the whole server, such as on transaction ids, names no constraint.
+        (_, "54") if error.constraint().is_none() && !error.message().contains("index row") => {
+            (Kind::Unavailable, "see the server's log")
+        }
         (_, "22" | "54") => (Kind::BadJob, "shorten the job's kind or payload"),
         (_, "28" | "3D") => (Kind::Broken, LOGIN),
         ("42501", _) => (

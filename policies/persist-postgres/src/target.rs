@@ -54,6 +54,12 @@ impl Target {
         if config.get_hosts().is_empty() {
             return Err(format!("the URL names no host; write one like {EXAMPLE}"));
         }
+        let names = [config.get_user(), config.get_dbname()];
+        if names.into_iter().flatten().any(|name| name.contains("password=")) {
+            return Err("the URL has `password=` inside a name; put `?` before its first \
+                        parameter and `&` between the others"
+                .into());
+        }
         if config.get_application_name().is_none() {
             config.application_name("brimful");
         }

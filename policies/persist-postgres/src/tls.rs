@@ -78,7 +78,7 @@ impl Tls {
 
     /// A connector for one attempt. One without TLS needs no certificates.
     pub(crate) fn connector(&self, attempt: SslMode) -> Result<MakeRustlsConnect, String> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is light to build")]
+        #[allow(deprecated, reason = "only for its lack of post-quantum key exchange")]
         let provider = Arc::new(crypto::ring::default_provider());
         let verifier = Verifier {
             roots: if attempt == SslMode::Disable { None } else { self.load_roots()? },

@@ -74,7 +74,8 @@ impl Database {
         mut body: impl FnMut(&Connection, Now) -> Result<T>,
     ) -> Result<T> {
         match self.commit(deadline, &mut body) {
-            Err(Failure { kind: Kind::Full, .. }) => {
+            // SQLite reports an exhausted quota as a failed write, not as a full disk.
+            Err(failure) if failure.kind == Kind::Full || failure.is_failed_write => {
                 self.reserve.release();
                 self.empty_wal(deadline);
                 self.commit(deadline, body)
@@ -91,7 +92,11 @@ impl Database {
         body: impl FnMut(&Connection, Now) -> Result<T>,
     ) -> Result<T> {
         match self.reserve.admit(bytes) {
-            Ok(()) => self.commit(deadline, body),
+            Ok(()) => self.commit(deadline, body).inspect_err(|failure| {
+                if failure.is_failed_write {
+                    self.reserve.release();
+                }
+            }),
             // The file never shrinks, but jobs that fit well into its free pages need no new space.
             Err(Failure { kind: Kind::Full, .. })
                 if self.free_bytes(deadline)? > 2 * bytes + SLACK =>

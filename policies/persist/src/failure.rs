@@ -12,12 +12,14 @@ pub(crate) type Result<T> = std::result::Result<T, Failure>;
 /// A [`StoreError`] that does not name the file yet.
 pub(crate) struct Failure {
     pub kind: Kind,
+    /// Whether the system refused a write, in which case the log lacks the commit's last frame.
+    pub is_failed_write: bool,
     message: String,
 }
 
 impl Failure {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, is_failed_write: false, message: message.into() }
     }
 
     pub(crate) fn broken(message: impl Into<String>) -> Self {
@@ -36,7 +38,11 @@ impl Failure {
     pub(crate) fn in_commit(error: rusqlite::Error) -> Self {
         let in_doubt = error.sqlite_error_code() == Some(ErrorCode::SystemIoFailure);
         let failure = Self::from(error);
-        if in_doubt { Self { kind: Kind::Uncertain, ..failure } } else { failure }
+        if in_doubt && !failure.is_failed_write {
+            Self { kind: Kind::Uncertain, ..failure }
+        } else {
+            failure
+        }
     }
 
     pub(crate) fn at(self, path: &Path) -> StoreError {
@@ -46,7 +52,9 @@ impl Failure {
 
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
-        if error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_SHMSIZE) {
+        // The field's type differs between the versions of rusqlite that this crate allows.
+        let extended = error.sqlite_error().map(|error| i32::from(error.extended_code));
+        if extended == Some(ffi::SQLITE_IOERR_SHMSIZE) {
             return Self::disk_full();
         }
         let (kind, remedy) = match error.sqlite_error_code() {
@@ -62,7 +70,8 @@ impl From<rusqlite::Error> for Failure {
             Some(ErrorCode::SystemIoFailure) => (Kind::Broken, "check its disk and any quota"),
             _ => (Kind::Broken, "check it with `PRAGMA integrity_check` in the sqlite3 shell"),
         };
-        Self::new(kind, format!("{error}; {remedy}"))
+        let is_failed_write = extended == Some(ffi::SQLITE_IOERR_WRITE);
+        Self { is_failed_write, ..Self::new(kind, format!("{error}; {remedy}")) }
     }
 }
 

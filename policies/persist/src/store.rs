@@ -81,7 +81,10 @@ impl Store for SqliteStore {
 impl SqliteStore {
     /// Whether the batch is a poll that would find nothing. Such a poll leaves the write lock alone.
     fn is_idle(&self, batch: &Batch, deadline: Instant) -> failure::Result<bool> {
-        if !(batch.settle.is_empty() && batch.renew.is_empty() && batch.insert.is_empty()) {
+        let writes =
+            !(batch.settle.is_empty() && batch.renew.is_empty() && batch.insert.is_empty());
+        // A batch with nothing in it at all asks whether the store can be written.
+        if writes || batch.claim.is_none() {
             return Ok(false);
         }
         self.database.read(deadline, |db, now| match (&batch.claim, Tally::find(db, &self.pool)?) {
