@@ -1,0 +1,157 @@
+//! The rows as text and as CSV. The tables fit 100 columns.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::row::Row;
+use super::workload::Workload;
+use crate::output::{brief, ranges, table};
+
+pub(super) fn tables(workload: &Workload, rows: &[Row]) -> String {
+    let numbered = || (1..).map(|number: u32| number.to_string()).zip(rows);
+    let settings = numbered().map(|(number, row)| {
+        [
+            number,
+            shortened(&row.policy),
+            row.max_threads.to_string(),
+            row.queue_capacity.to_string(),
+            format!("{:.1}", row.completed_per_second),
+            percent(row.rejected_percent),
+            row.peak_threads.to_string(),
+            row.peak_queue.to_string(),
+            time(Some(row.callers_held_seconds)),
+        ]
+    });
+    let fates = numbered().map(|(number, row)| {
+        let Row {
+            offered,
+            completed,
+            ran_on_caller,
+            rejected,
+            discarded,
+            evicted,
+            expired,
+            stored,
+            ..
+        } = row;
+        let counts =
+            [offered, completed, ran_on_caller, rejected, discarded, evicted, expired, stored];
+        with_first(number, counts.map(u64::to_string))
+    });
+    let times = numbered().map(|(number, row)| {
+        [
+            number,
+            percent(row.unserved_percent),
+            time(row.wait_mean_seconds),
+            time(row.wait_p50_seconds),
+            time(row.wait_p95_seconds),
+            time(row.wait_p99_seconds),
+            time(row.total_mean_seconds),
+            time(row.total_p50_seconds),
+            time(row.total_p95_seconds),
+            time(row.total_p99_seconds),
+        ]
+    });
+    let named: Vec<_> = numbered()
+        .filter_map(|(number, row)| {
+            let [ran, on_caller] = row.named.as_ref()?;
+            Some([number, ranges(ran), ranges(on_caller)])
+        })
+        .collect();
+    let mut parts = vec![
+        format!("{workload}\n"),
+        table(
+            [
+                "#",
+                "policy",
+                ">threads",
+                ">queue",
+                ">done/s",
+                ">rejected",
+                ">peak thr",
+                ">peak queue",
+                ">held up",
+            ],
+            settings,
+        ),
+        table(
+            [
+                "#",
+                ">offered",
+                ">completed",
+                ">(on caller)",
+                ">rejected",
+                ">discarded",
+                ">evicted",
+                ">expired",
+                ">stored",
+            ],
+            fates,
+        ),
+        table(
+            [
+                "#",
+                ">unserved",
+                ">wait: mean",
+                ">P50",
+                ">P95",
+                ">P99",
+                ">total: mean",
+                ">P50",
+                ">P95",
+                ">P99",
+            ],
+            times,
+        ),
+    ];
+    parts.extend(
+        (!named.is_empty()).then(|| table(["#", "tasks that ran", "on the caller"], named)),
+    );
+    parts.join("\n")
+}
+
+fn with_first(first: String, rest: [String; 8]) -> [String; 9] {
+    let mut cells = std::iter::once(first).chain(rest);
+    std::array::from_fn(|_| cells.next().unwrap_or_default())
+}
+
+fn shortened(policy: &str) -> String {
+    if policy.len() > 19 { format!("{policy:.18}…") } else { policy.to_owned() }
+}
+
+/// A loss is never rounded down to nothing.
+pub(super) fn percent(percent: f64) -> String {
+    if percent > 0.0 && percent < 0.01 { "<0.01%".into() } else { format!("{percent:.2}%") }
+}
+
+pub(super) fn time(seconds: Option<f64>) -> String {
+    seconds.map_or_else(|| "-".into(), |seconds| brief(Duration::from_secs_f64(seconds)))
+}
+
+/// The only text in it is policies' names, which start with a letter, so no cell is a formula.
+pub(super) fn csv(rows: &[Row]) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.iter().try_for_each(|row| writer.serialize(row))?;
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// Why some rows should not be taken at face value.
+pub(super) fn cautions(rows: &[Row]) -> Vec<String> {
+    let caution = |(number, row): (u32, &Row)| {
+        if row.interrupted {
+            Some(format!(
+                "setting {number} was interrupted, with {} tasks unfinished",
+                row.unfinished
+            ))
+        } else {
+            row.generator_fell_behind.then(|| {
+                format!(
+                    "in setting {number} the generator fell behind, so its times are too long; \
+                     lower --rate, or add --submitters and cores"
+                )
+            })
+        }
+    };
+    (1..).zip(rows).filter_map(caution).collect()
+}

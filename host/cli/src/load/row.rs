@@ -1,0 +1,206 @@
+//! The result of one trial, and whether it meets a target.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use brimful::Stats;
+
+use super::ledger::{Ledger, MOST_NAMED};
+use super::workload::{Offer, Workload, is_interrupted};
+use crate::output::brief;
+use crate::rehearsal::{Rehearsal, chain_name};
+
+const MOST_POINTS: usize = 256;
+
+/// What the submitters saw.
+#[derive(Default)]
+pub(super) struct Calls {
+    pub(super) held: Duration,
+    /// Tasks that the generator itself submitted late.
+    pub(super) late: u64,
+    /// Tasks that were refused because of Ctrl-C.
+    pub(super) cut_off: u64,
+    pub(super) on_caller: Vec<usize>,
+}
+
+impl Calls {
+    pub(super) fn merge(mut self, other: Self) -> Self {
+        self.held += other.held;
+        self.late += other.late;
+        self.cut_off += other.cut_off;
+        self.on_caller.extend(other.on_caller);
+        self
+    }
+}
+
+/// The mean queue depth and thread count over spans of time, which double when there are too many.
+#[derive(Default)]
+pub(super) struct Timeline {
+    /// Sums of seconds, queued tasks and threads, and how many samples are in them.
+    spans: Vec<[f64; 4]>,
+    doublings: i32,
+}
+
+impl Timeline {
+    pub(super) fn add(&mut self, at: Duration, stats: &Stats) {
+        let add = |a: [f64; 4], b: &[f64; 4]| std::array::from_fn(|at| a[at] + b[at]);
+        let sample = [at.as_secs_f64(), stats.queued as f64, stats.threads as f64, 1.0];
+        match self.spans.last_mut() {
+            Some(last) if last[3] < 2f64.powi(self.doublings) => *last = add(*last, &sample),
+            _ => self.spans.push(sample),
+        }
+        if self.spans.len() > MOST_POINTS {
+            self.spans = self.spans.chunks(2).map(|pair| pair.iter().fold([0.0; 4], add)).collect();
+            self.doublings += 1;
+        }
+    }
+
+    /// Seconds, queued tasks and threads.
+    pub(super) fn points(&self) -> impl Iterator<Item = [f64; 3]> {
+        self.spans
+            .iter()
+            .map(|&[seconds, queued, threads, n]| [seconds / n, queued / n, threads / n])
+    }
+}
+
+/// Times are in seconds, of the tasks that completed, and are absent if none did.
+#[derive(serde::Serialize)]
+pub(super) struct Row {
+    pub(super) policy: String,
+    pub(super) core_threads: usize,
+    pub(super) max_threads: usize,
+    pub(super) queue_capacity: usize,
+    pub(super) offered: u64,
+    /// Includes `ran_on_caller`. With the counts after that, it adds up to `offered`.
+    pub(super) completed: u64,
+    pub(super) ran_on_caller: u64,
+    pub(super) rejected: u64,
+    pub(super) discarded: u64,
+    pub(super) evicted: u64,
+    pub(super) expired: u64,
+    pub(super) stored: u64,
+    pub(super) unfinished: u64,
+    pub(super) rejected_percent: f64,
+    pub(super) unserved_percent: f64,
+    pub(super) elapsed_seconds: f64,
+    pub(super) completed_per_second: f64,
+    pub(super) peak_threads: usize,
+    pub(super) peak_queue: usize,
+    pub(super) callers_held_seconds: f64,
+    pub(super) wait_mean_seconds: Option<f64>,
+    pub(super) wait_p50_seconds: Option<f64>,
+    pub(super) wait_p95_seconds: Option<f64>,
+    pub(super) wait_p99_seconds: Option<f64>,
+    pub(super) total_mean_seconds: Option<f64>,
+    pub(super) total_p50_seconds: Option<f64>,
+    pub(super) total_p95_seconds: Option<f64>,
+    pub(super) total_p99_seconds: Option<f64>,
+    pub(super) generator_fell_behind: bool,
+    pub(super) interrupted: bool,
+    pub(super) meets_target: Option<bool>,
+    pub(super) recommended: Option<bool>,
+    /// The tasks that completed, and those of them that ran on a caller, if they are few.
+    #[serde(skip)]
+    pub(super) named: Option<[Vec<usize>; 2]>,
+    #[serde(skip)]
+    pub(super) timeline: Timeline,
+}
+
+impl Row {
+    pub(super) fn new(
+        rehearsal: &Rehearsal,
+        workload: &Workload,
+        ledger: &Ledger,
+        mut calls: Calls,
+        timeline: Timeline,
+        began: Instant,
+    ) -> Self {
+        let (settings, stats) = (&rehearsal.info.settings, rehearsal.pool.stats());
+        let (mut served, offered) = (ledger.served(), ledger.offered.load(Relaxed));
+        let (completed, rejected) = (served.total.count(), stats.rejected - calls.cut_off);
+        let lost = rejected + stats.discarded + stats.evicted + stats.expired + stats.stored;
+        let percent = |part: u64| 100.0 * part as f64 / offered.max(1) as f64;
+        let worked = served.last_end.map_or(Duration::ZERO, |end| end - began);
+        let elapsed = match workload.offer {
+            _ if is_interrupted() || completed == 0 => began.elapsed(),
+            Offer::AtRate { duration, .. } => worked.max(duration),
+            Offer::AtOnce(_) => worked,
+        };
+        let ([wait_mean, wait_p50, wait_p95, wait_p99], [mean, p50, p95, p99]) =
+            (served.wait.summary(), served.total.summary());
+        served.ids.sort_unstable();
+        calls.on_caller.sort_unstable();
+        Self {
+            policy: chain_name(&rehearsal.info),
+            core_threads: settings.core_threads,
+            max_threads: settings.max_threads,
+            queue_capacity: settings.queue_capacity,
+            offered,
+            completed,
+            ran_on_caller: stats.ran_on_caller,
+            rejected,
+            discarded: stats.discarded,
+            evicted: stats.evicted,
+            expired: stats.expired,
+            stored: stats.stored,
+            unfinished: offered - completed - lost,
+            rejected_percent: percent(rejected),
+            unserved_percent: percent(offered - completed),
+            elapsed_seconds: elapsed.as_secs_f64(),
+            completed_per_second: completed as f64 / elapsed.as_secs_f64(),
+            peak_threads: stats.peak_threads,
+            peak_queue: (ledger.peak_in_pool().saturating_sub(stats.peak_threads))
+                .min(settings.queue_capacity),
+            callers_held_seconds: calls.held.as_secs_f64(),
+            wait_mean_seconds: wait_mean,
+            wait_p50_seconds: wait_p50,
+            wait_p95_seconds: wait_p95,
+            wait_p99_seconds: wait_p99,
+            total_mean_seconds: mean,
+            total_p50_seconds: p50,
+            total_p95_seconds: p95,
+            total_p99_seconds: p99,
+            // Any more would move the P99.
+            generator_fell_behind: percent(calls.late) > 1.0,
+            interrupted: is_interrupted(),
+            meets_target: None,
+            recommended: None,
+            named: matches!(workload.offer, Offer::AtOnce(..=MOST_NAMED))
+                .then(|| [served.ids.clone(), calls.on_caller]),
+            timeline,
+        }
+    }
+
+    pub(super) fn setting(&self) -> String {
+        format!("{}, {} threads, queue {}", self.policy, self.max_threads, self.queue_capacity)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub(super) p99: Duration,
+    /// In percent.
+    pub(super) loss: f64,
+}
+
+impl Target {
+    /// Marks the rows, and names the one with the fewest threads and then the shortest queue.
+    pub(super) fn judge(self, rows: &mut [Row]) -> Result<String, String> {
+        for row in rows.iter_mut() {
+            let is_sound = !row.generator_fell_behind && !row.interrupted;
+            let is_quick = row.total_p99_seconds.is_some_and(|p99| p99 <= self.p99.as_secs_f64());
+            row.meets_target = Some(is_sound && is_quick && row.unserved_percent <= self.loss);
+            row.recommended = Some(false);
+        }
+        let target =
+            format!("a P99 within {} and at most {}% unserved", brief(self.p99), self.loss);
+        let meeting = rows.iter_mut().filter(|row| row.meets_target == Some(true));
+        match meeting.min_by_key(|row| (row.max_threads, row.queue_capacity)) {
+            Some(row) => {
+                row.recommended = Some(true);
+                Ok(format!("The smallest setting with {target}: {}.", row.setting()))
+            }
+            None => Err(format!("No setting that was tried has {target}; try more threads.")),
+        }
+    }
+}

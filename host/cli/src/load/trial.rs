@@ -1,0 +1,123 @@
+//! Offers the workload to one pool.
+//!
+//! The load is open-loop: every task has a due time that is fixed beforehand, and its latency counts
+//! from then. A submitter that the pool holds up submits late, and the lateness is the pool's.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use brimful::Placement;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::ledger::{Ledger, MOST_NAMED};
+use super::row::{Calls, Row, Timeline};
+use super::workload::{Offer, Planned, Workload, compute_for, is_interrupted, sleep_until};
+use crate::rehearsal::Rehearsal;
+
+/// A call that returns sooner than this has not held its caller up.
+const PROMPT: Duration = Duration::from_micros(20);
+/// A task that is submitted this much later than the pool allowed is the generator's fault.
+const LATE: Duration = Duration::from_millis(50);
+const SAMPLE_EVERY: Duration = Duration::from_millis(5);
+
+pub(super) fn run(rehearsal: &Rehearsal, workload: &Workload, title: &str) -> Result<Row> {
+    let style = ProgressStyle::with_template("setting {msg} {wide_bar} {percent}%")?;
+    let progress =
+        ProgressBar::new(workload.size()).with_style(style).with_message(title.to_owned());
+    let (ledger, pool) = (Arc::new(Ledger::new()), &rehearsal.pool);
+    let (mut timeline, began) = (Timeline::default(), Instant::now());
+
+    let calls = thread::scope(|scope| {
+        let start = |number| {
+            let ledger = &ledger;
+            let submit = move || submit(rehearsal, workload, number, began, ledger);
+            thread::Builder::new().spawn_scoped(scope, submit)
+        };
+        let submitters: Result<Vec<_>, _> = (0..workload.submitters).map(start).collect();
+        let submitters = submitters.context("a submitter could not start; lower --submitters")?;
+        while !pool.await_termination(SAMPLE_EVERY) {
+            timeline.add(began.elapsed(), &pool.stats());
+            progress.set_position(ledger.offered.load(Relaxed));
+            if is_interrupted() {
+                pool.shutdown_now();
+            } else if submitters.iter().all(|submitter| submitter.is_finished())
+                && is_drained(rehearsal)
+            {
+                pool.shutdown();
+            }
+        }
+        anyhow::Ok(
+            submitters
+                .into_iter()
+                .flat_map(|submitter| submitter.join())
+                .fold(Calls::default(), Calls::merge),
+        )
+    })?;
+    progress.finish_and_clear();
+    Ok(Row::new(rehearsal, workload, &ledger, calls, timeline, began))
+}
+
+/// Shutting down any sooner would let idle threads go, which a service would not.
+fn is_drained(rehearsal: &Rehearsal) -> bool {
+    let stats = rehearsal.pool.stats();
+    stats.active + stats.queued == 0
+}
+
+fn submit(
+    rehearsal: &Rehearsal,
+    workload: &Workload,
+    number: u16,
+    began: Instant,
+    ledger: &Arc<Ledger>,
+) -> Calls {
+    let mut calls = Calls::default();
+    // When a generator with no costs of its own would be free for the next task.
+    let mut free_at = began;
+    for planned in workload.schedule(number) {
+        let due = began + planned.due;
+        let Some(called) = sleep_until(due) else { break };
+        let task = Task { ledger: Arc::clone(ledger), planned, due, cpu: workload.cpu };
+        let placement = rehearsal.offer(move || task.run());
+        let held = Some(called.elapsed()).filter(|held| *held > PROMPT).unwrap_or_default();
+        if placement.is_none() && is_interrupted() {
+            calls.cut_off += 1;
+        }
+        ledger.enter();
+
+        free_at = free_at.max(due);
+        let at_rate = matches!(workload.offer, Offer::AtRate { .. });
+        calls.late += u64::from(at_rate && called > free_at + LATE);
+        free_at += held;
+        calls.held += held;
+        if placement == Some(Placement::RanOnCaller) && planned.id <= MOST_NAMED {
+            calls.on_caller.push(planned.id as usize);
+        }
+    }
+    calls
+}
+
+struct Task {
+    ledger: Arc<Ledger>,
+    planned: Planned,
+    due: Instant,
+    cpu: bool,
+}
+
+impl Task {
+    fn run(self) {
+        let (started, Planned { id, takes, .. }) = (Instant::now(), self.planned);
+        let ended = if self.cpu { compute_for(takes) } else { sleep_until(started + takes) };
+        if let Some(ended) = ended {
+            self.ledger.serve(id, self.due, started, ended);
+        }
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.ledger.leave();
+    }
+}

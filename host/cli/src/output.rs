@@ -1,0 +1,114 @@
+//! All that the commands print. Colour is dropped unless the stream is a terminal.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use brimful::{ConfigError, printable};
+use comfy_table::{CellAlignment, Table};
+use serde::Serialize;
+use serde_json::json;
+
+/// A fault in the arguments, which ends with exit code 2.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+impl Output {
+    /// Prints `value` as JSON, or else the text.
+    pub(crate) fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        print(&if self.json { serde_json::to_string_pretty(value)? } else { text() })
+    }
+
+    pub(crate) fn fail(self, error: &anyhow::Error) -> ExitCode {
+        let message = printable(&format!("{error:#}"));
+        remark(AnsiColor::Red, "error", &message);
+        if self.json {
+            let at = error.downcast_ref::<ConfigError>();
+            let (line, key) = (at.and_then(ConfigError::line), at.and_then(ConfigError::key));
+            let _ = self.show(&json!({ "error": message, "line": line, "key": key }), String::new);
+        }
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match writeln!(anstream::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Says something on standard error, apart from the result.
+pub(crate) fn note(message: &str) {
+    remark(AnsiColor::Cyan, "note", message);
+}
+
+fn remark(colour: AnsiColor, word: &str, message: &str) {
+    let _ = writeln!(anstream::stderr(), "{}", tagged(colour, word, message));
+}
+
+pub(crate) fn tagged(colour: AnsiColor, word: &str, message: &str) -> String {
+    let style = colour.on_default().bold();
+    format!("{style}{word}:{style:#} {message}")
+}
+
+pub(crate) fn bold(text: &str) -> String {
+    let style = Style::new().bold();
+    format!("{style}{}{style:#}", printable(text))
+}
+
+/// Lays rows out in columns. A heading that starts with `>` puts its column to the right.
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING);
+    table.add_row(headings.map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    let text = table.trim_fmt();
+    let (top, body) = text.split_once('\n').unwrap_or((&text, ""));
+    format!("{}\n{body}\n", bold(top))
+}
+
+/// A time in about three figures and one unit.
+pub(crate) fn brief(time: Duration) -> String {
+    let units = [("d", 86_400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3)];
+    let seconds = time.as_secs_f64();
+    let (unit, size) = units.into_iter().find(|(_, size)| seconds >= *size).unwrap_or(("us", 1e-6));
+    match seconds / size {
+        0.0 => "0".into(),
+        value if value >= 100.0 => format!("{value:.0}{unit}"),
+        value if value >= 10.0 => format!("{value:.1}{unit}"),
+        value => format!("{value:.2}{unit}"),
+    }
+}
+
+/// Rising numbers, with each run of three or more as a range.
+pub(crate) fn ranges(numbers: &[usize]) -> String {
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, _, .., last] => format!("{first}-{last}"),
+        short => short.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
+    });
+    runs.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,86 @@
+//! One pool of a config, started for made-up work. It never opens a store.
+
+use std::cell::Cell;
+
+use anyhow::Result;
+use brimful::{Config, Job, Loader, Placement, PolicyConfig, Pool, PoolConfig, PoolInfo};
+
+/// A config of one pool, which may be changed before it starts.
+#[derive(Clone)]
+pub(crate) struct Script {
+    config: Config,
+    name: String,
+}
+
+impl Script {
+    pub(crate) fn read(path: &std::path::Path, pool: Option<&str>) -> Result<Self> {
+        let mut config = Config::read(path)?;
+        let name = config.pool(pool).map_err(|error| match pool {
+            None if config.pools.len() > 1 => anyhow::Error::msg(crate::output::Usage(format!(
+                "the config has several pools; with --pool, {}",
+                error.message()
+            ))),
+            _ => error.into(),
+        })?;
+        let name = name.0.to_owned();
+        config.pools.retain(|other, _| *other == name);
+        Ok(Self { config, name })
+    }
+
+    pub(crate) fn pool(&mut self) -> &mut PoolConfig {
+        self.config.pools.entry(self.name.clone()).or_default()
+    }
+
+    /// Replaces the chain with `first+second`. A policy that was in it keeps its options.
+    pub(crate) fn use_policies(&mut self, chain: &str) {
+        let pool = self.pool();
+        let with_options = |asked: PolicyConfig| {
+            pool.policy.iter().find(|old| old.name() == asked.name()).cloned().unwrap_or(asked)
+        };
+        pool.policy = chain.split('+').map(PolicyConfig::named).map(with_options).collect();
+        // The new chain may have a store where the old had none, or the other way round.
+        pool.store_jobs = Some(brimful::StoreJobs::Overflow);
+    }
+
+    pub(crate) fn check(&self, loader: &Loader) -> Result<PoolInfo> {
+        Ok(loader.check(&self.config)?.swap_remove(0))
+    }
+
+    pub(crate) fn start(&self, loader: &Loader) -> Result<Rehearsal> {
+        let pool = loader.clone().simulate_stores().start(&self.config)?.get(&self.name)?;
+        pool.register_job(|job: &MadeUp, _| {
+            job.0.take().into_iter().for_each(|work| work());
+            Ok(())
+        })?;
+        Ok(Rehearsal { info: pool.info(), pool })
+    }
+}
+
+pub(crate) struct Rehearsal {
+    pub(crate) pool: Pool,
+    pub(crate) info: PoolInfo,
+}
+
+/// Work in the shape of a job. With stores simulated, it is never written.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct MadeUp(#[serde(skip)] Cell<Option<Box<dyn FnOnce() + Send>>>, ());
+
+impl Job for MadeUp {
+    const KIND: &str = "brimful-rehearsal";
+}
+
+impl Rehearsal {
+    /// Submits work, as a job if the chain could store one. `None` means that it was refused.
+    pub(crate) fn offer(&self, work: impl FnOnce() + Send + 'static) -> Option<Placement> {
+        if self.info.has_store() {
+            self.pool.dispatch(MadeUp(Cell::new(Some(Box::new(work))), ())).ok()
+        } else {
+            self.pool.execute(work).ok()
+        }
+    }
+}
+
+/// The chain's names, as `--policy` takes them.
+pub(crate) fn chain_name(pool: &PoolInfo) -> String {
+    pool.policies.iter().map(|policy| &*policy.name).collect::<Vec<_>>().join("+")
+}
