@@ -1,0 +1,22 @@
+//! Runs the executor's own source under loom, which tries every interleaving of a few threads.
+//!
+//! A lost wake-up or a stranded task shows as a deadlock. By default a run has one preemption;
+//! `.ci/run` sets `LOOM_MAX_PREEMPTIONS=2` on a release build, for up to a minute a model.
+
+mod models;
+mod sync;
+
+#[path = "../../src"]
+#[allow(dead_code, unused_imports, unreachable_pub)]
+mod source {
+    pub(crate) mod error;
+    pub(crate) mod executor;
+    pub(crate) mod handle;
+    pub(crate) mod settings;
+    pub(crate) mod stats;
+    pub(crate) mod task;
+    pub(crate) mod text;
+    pub(crate) mod wait;
+}
+
+use source::{error, executor, handle, settings, stats, task, text, wait};

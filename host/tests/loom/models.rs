@@ -1,0 +1,247 @@
+//! The races that the executor must win.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::error::TaskError;
+use crate::executor::{Doomed, Executor, Hooks, Refusal};
+use crate::handle::{TaskHandle, promise};
+use crate::settings::{Growth, Retry, Settings};
+use crate::stats::Tally;
+use crate::sync::thread;
+use crate::task::{Closure, Work};
+use crate::wait::{Latch, Mode, drive};
+
+const STACK: usize = 1 << 16;
+
+/// Threads never time out, unless `keep_alive` is changed.
+fn sizes(core_threads: usize, max_threads: usize, queue_capacity: usize) -> Settings {
+    Settings {
+        core_threads,
+        max_threads,
+        queue_capacity,
+        keep_alive: Duration::MAX,
+        retire_core_threads: false,
+        prestart: true,
+        growth: Growth::QueueFirst,
+        queue_timeout: None,
+        thread_prefix: String::new(),
+        stack_size: Some(STACK),
+        shutdown_timeout: None,
+        propagate_spans: false,
+        store_jobs: None,
+        retry: Retry::default(),
+        lease: Duration::MAX,
+    }
+}
+
+#[derive(Clone)]
+struct Pool {
+    executor: Arc<Executor>,
+    ran: Arc<AtomicU64>,
+}
+
+impl Pool {
+    fn task(&self) -> impl Work + use<> {
+        let ran = Arc::clone(&self.ran);
+        Closure(move || _ = ran.fetch_add(1, Relaxed))
+    }
+
+    fn place(&self, task: impl Work) -> Result<(), Refusal> {
+        let quick = self.executor.admit_quickly();
+        quick.map_or_else(|| self.executor.admit(), Ok).map(|place| place.fill(task))
+    }
+
+    fn execute(&self) -> Result<(), Refusal> {
+        self.place(self.task())
+    }
+
+    fn submit(&self, body: impl FnOnce() + Send + 'static) -> Result<TaskHandle<()>, Refusal> {
+        let (work, handle) = promise(body, &self.executor);
+        self.place(work).map(|()| handle)
+    }
+
+    fn wait_and_execute(&self, limit: Duration) -> Result<(), Refusal> {
+        drive(self.executor.wait_for_place(Mode::Blocking, limit))
+            .map(|place| place.fill(self.task()))
+    }
+
+    /// Submits a task that ends once the latch is set.
+    fn hold(&self) -> Arc<Latch> {
+        let gate = Arc::new(Latch::default());
+        let held = Arc::clone(&gate);
+        self.place(Closure(move || _ = drive(held.wait(Mode::Blocking, None)))).unwrap();
+        gate
+    }
+
+    fn beside<T: Send + 'static>(
+        &self,
+        body: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> thread::JoinHandle<T> {
+        let pool = self.clone();
+        thread::Builder::new().stack_size(STACK).spawn(move || body(&pool)).unwrap()
+    }
+}
+
+/// Runs `scenario` on a new pool, which must then close with as many plain tasks run as it says.
+fn model(settings: Settings, scenario: fn(&Pool) -> u64) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(1);
+    builder.max_branches = 10_000;
+    builder.check(move || {
+        let executor = Executor::new(&settings, Hooks::default(), Tally::new(""), Arc::new(()));
+        executor.configure(&settings);
+        let pool = Pool { executor, ran: Arc::default() };
+        let expected = scenario(&pool);
+        pool.executor.shut_down();
+        assert!(drive(pool.executor.await_termination(Mode::Blocking, None)));
+        assert_eq!(pool.ran.load(Relaxed), expected);
+        let s = pool.executor.stats();
+        assert_eq!(s.accepted, s.completed + s.evicted + s.cancelled + s.returned);
+        assert_eq!((s.threads, pool.executor.load().tasks), (0, 0));
+    });
+}
+
+#[test]
+fn two_submitters_take_exactly_the_last_place() {
+    model(sizes(1, 1, 1), |pool| {
+        let gate = pool.hold();
+        let other = pool.beside(Pool::execute);
+        let admitted = [pool.execute(), other.join().unwrap()];
+        assert!(admitted.contains(&Ok(())) && admitted.contains(&Err(Refusal::Full)));
+        gate.set();
+        1
+    });
+}
+
+#[test]
+fn a_submitter_is_not_refused_while_another_starts_a_thread() {
+    model(sizes(0, 1, 1), |pool| {
+        let other = pool.beside(Pool::execute);
+        assert_eq!([pool.execute(), other.join().unwrap()], [Ok(()); 2]);
+        2
+    });
+}
+
+#[test]
+fn a_worker_going_to_sleep_is_woken_and_frees_its_place_before_its_result() {
+    model(sizes(1, 1, 0), |pool| {
+        (0..2).for_each(|_| pool.submit(|| ()).unwrap().join().unwrap());
+        0
+    });
+}
+
+#[test]
+fn a_searcher_passes_its_duty_on_before_it_runs_its_task() {
+    model(sizes(2, 2, 0), |pool| {
+        let gate = pool.hold();
+        pool.submit(move || gate.set()).unwrap().join().unwrap();
+        0
+    });
+}
+
+#[test]
+fn tasks_keep_their_order_through_the_spill() {
+    model(sizes(1, 1, 3), |pool| {
+        for number in 0..4 {
+            let ran = Arc::clone(&pool.ran);
+            let check = move || ran.compare_exchange(number, number + 1, Relaxed, Relaxed);
+            pool.place(Closure(move || _ = check())).unwrap();
+        }
+        4
+    });
+}
+
+#[test]
+fn the_last_thread_never_retires_from_under_a_task() {
+    model(Settings { keep_alive: Duration::ZERO, ..sizes(0, 1, 1) }, |pool| {
+        (0..2).for_each(|_| pool.submit(|| ()).unwrap().join().unwrap());
+        0
+    });
+}
+
+#[test]
+fn a_shrink_strands_nothing() {
+    model(sizes(2, 2, 1), |pool| {
+        pool.execute().unwrap();
+        pool.executor.configure(&sizes(1, 1, 1));
+        pool.submit(|| ()).unwrap().join().unwrap();
+        1
+    });
+}
+
+#[test]
+fn a_task_that_races_shutdown_is_run_or_refused() {
+    for core in [0, 1] {
+        model(sizes(core, 1, 1), |pool| {
+            let submitter = pool.beside(Pool::execute);
+            pool.executor.shut_down();
+            assert!(drive(pool.executor.await_termination(Mode::Blocking, None)));
+            let ran_by_then = pool.ran.load(Relaxed);
+            assert_eq!(submitter.join().unwrap().is_ok(), ran_by_then == 1);
+            ran_by_then
+        });
+    }
+}
+
+#[test]
+fn shutdown_now_returns_a_task_or_lets_it_run() {
+    model(sizes(1, 1, 1), |pool| {
+        let submitter =
+            pool.beside(|pool| [pool.execute(), pool.execute()].iter().flatten().count());
+        pool.executor.shut_down();
+        let returned = pool.executor.take_queued().len();
+        (submitter.join().unwrap() - returned) as u64
+    });
+}
+
+#[test]
+fn a_waiter_gets_the_place_that_is_being_freed() {
+    model(sizes(1, 1, 0), |pool| {
+        (0..2).for_each(|_| pool.wait_and_execute(Duration::MAX).unwrap());
+        2
+    });
+}
+
+#[test]
+fn a_waiter_that_times_out_passes_its_place_on() {
+    model(sizes(1, 1, 0), |pool| {
+        pool.execute().unwrap();
+        let impatient = pool.beside(|pool| pool.wait_and_execute(Duration::from_secs(1)));
+        pool.wait_and_execute(Duration::MAX).unwrap();
+        2 + u64::from(impatient.join().unwrap().is_ok())
+    });
+}
+
+#[test]
+fn shutdown_wakes_a_waiter() {
+    model(sizes(1, 1, 0), |pool| {
+        pool.execute().unwrap();
+        let waiter = pool.beside(|pool| pool.wait_and_execute(Duration::MAX));
+        pool.executor.shut_down();
+        1 + u64::from(waiter.join().unwrap().is_ok())
+    });
+}
+
+#[test]
+fn a_task_is_cancelled_or_run_even_during_shutdown() {
+    model(sizes(1, 1, 0), |pool| {
+        let ran = Arc::clone(&pool.ran);
+        let handle = pool.submit(move || _ = ran.fetch_add(1, Relaxed)).unwrap();
+        pool.executor.shut_down();
+        let cancelled = handle.cancel();
+        assert_eq!(handle.join(), if cancelled { Err(TaskError::Cancelled) } else { Ok(()) });
+        u64::from(!cancelled)
+    });
+}
+
+#[test]
+fn an_evictor_and_a_worker_do_not_both_get_a_task() {
+    model(sizes(1, 1, 1), |pool| {
+        (0..2).for_each(|_| pool.execute().unwrap());
+        let mut victim = Doomed::nobody(&pool.executor);
+        pool.executor.evict_oldest(&mut victim).unwrap().fill(pool.task());
+        3 - pool.executor.stats().evicted
+    });
+}

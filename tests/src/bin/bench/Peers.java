@@ -1,0 +1,195 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.locks.LockSupport;
+
+/** Reads lines of "POOL COUNT WORK ARGUMENTS...", and answers each with the nanoseconds it took. */
+public class Peers {
+    static final String JBOSS = "org.jboss.threads.EnhancedQueueExecutor$Builder";
+    static final List<Worker> workers = new CopyOnWriteArrayList<>();
+    /** The cast fails unless the task is on a worker. */
+    static final Runnable TICK = () -> ((Worker) Thread.currentThread()).tick();
+
+    static final class Worker extends Thread {
+        /** The count is in the middle, on a cache line of its own. */
+        final AtomicLongArray padded = new AtomicLongArray(33);
+
+        Worker(Runnable body) {
+            super(body);
+            setDaemon(true);
+            workers.add(this);
+        }
+
+        void tick() {
+            padded.setOpaque(16, padded.getPlain(16) + 1);
+        }
+    }
+
+    static final class Submitter extends Thread {
+        boolean refused;
+
+        Submitter(Runnable body) {
+            super(body);
+        }
+    }
+
+    /** With its header, 200 bytes. */
+    record Large(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j,
+            long k, long l, long m, long n, long o, long p, long q, long r, long s, long t, long u,
+            long v, long w) implements Runnable {
+        Large(long x) {
+            this(x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x);
+        }
+
+        public void run() {
+            if (a == w) TICK.run();
+        }
+    }
+
+    public static void main(String[] unused) throws Exception {
+        System.setProperty("org.jboss.logging.provider", "jdk");
+        java.util.logging.LogManager.getLogManager().reset();
+        boolean jboss = ClassLoader.getSystemResource(JBOSS.replace('.', '/') + ".class") != null;
+        System.out.println("jdk-array jdk-linked" + (jboss ? " jboss" : ""));
+        var input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null; ) {
+            String[] word = line.split(" ");
+            long count = Long.parseLong(word[1]);
+            workers.clear();
+            System.out.println(switch (word[2]) {
+                case "flood" -> flood(word[0], count, Integer.parseInt(word[3]),
+                        Integer.parseInt(word[4]), Integer.parseInt(word[5]), word[6].equals("true"));
+                case "round-trip" -> roundTrip(word[0], count);
+                case "trickle" -> trickle(word[0], count, Integer.parseInt(word[3]));
+                default -> reject(word[0], count, word[2]);
+            });
+        }
+    }
+
+    static ThreadPoolExecutor jdk(String name, int threads, int queue, RejectedExecutionHandler full) {
+        BlockingQueue<Runnable> tasks = queue == 0 ? new SynchronousQueue<>()
+                : name.equals("jdk-array") ? new ArrayBlockingQueue<>(queue) : new LinkedBlockingQueue<>(queue);
+        var pool = new ThreadPoolExecutor(threads, threads, 60, TimeUnit.SECONDS, tasks, Worker::new, full);
+        pool.prestartAllCoreThreads();
+        return pool;
+    }
+
+    /** When it is full, the JDK's blocks. JBoss's cannot, so it tells the submitter to try again. */
+    static ExecutorService start(String name, int threads, int queue) throws Exception {
+        if (!name.equals("jboss")) {
+            return jdk(name, threads, queue, (task, pool) -> {
+                try {
+                    pool.getQueue().put(task);
+                } catch (InterruptedException e) {
+                    throw new IllegalStateException(e);
+                }
+            });
+        }
+        // By reflection, so that this file also runs where the library is not installed.
+        Class<?> type = Class.forName(JBOSS);
+        Object builder = type.getConstructor().newInstance();
+        type.getMethod("setMaximumPoolSize", int.class).invoke(builder, threads);
+        type.getMethod("setCorePoolSize", int.class).invoke(builder, threads);
+        type.getMethod("setMaximumQueueSize", int.class).invoke(builder, queue);
+        type.getMethod("setRegisterMBean", boolean.class).invoke(builder, false);
+        type.getMethod("setThreadFactory", ThreadFactory.class).invoke(builder, (ThreadFactory) Worker::new);
+        Executor refuse = task -> ((Submitter) Thread.currentThread()).refused = true;
+        type.getMethod("setHandoffExecutor", Executor.class).invoke(builder, refuse);
+        return (ExecutorService) type.getMethod("build").invoke(builder);
+    }
+
+    static long total() {
+        return workers.stream().mapToLong(worker -> worker.padded.get(16)).sum();
+    }
+
+    /** Waits for the tasks, checks their number, and gives the time at which the last had run. */
+    static long finish(ExecutorService pool, long count) throws Exception {
+        while (total() < count) LockSupport.parkNanos(100_000);
+        long ended = System.nanoTime();
+        pool.shutdown();
+        if (!pool.awaitTermination(1, TimeUnit.MINUTES) || total() != count) throw new AssertionError("miscounted");
+        return ended;
+    }
+
+    static long flood(String name, long count, int submitters, int threads, int queue, boolean large)
+            throws Exception {
+        var pool = start(name, threads, queue);
+        var started = new ArrayList<Thread>();
+        long began = System.nanoTime();
+        for (int part = 0; part < submitters; part++) {
+            long share = (count + part) / submitters;
+            started.add(new Submitter(() -> submit(pool, share, large)));
+            started.get(part).start();
+        }
+        for (Thread submitter : started) submitter.join();
+        return finish(pool, count) - began;
+    }
+
+    static void submit(Executor pool, long share, boolean large) {
+        var me = (Submitter) Thread.currentThread();
+        for (long i = 0; i < share; i++) {
+            Runnable task = large ? new Large(i) : TICK;
+            for (pool.execute(task); me.refused; pool.execute(task)) {
+                me.refused = false;
+                Thread.yield();
+            }
+        }
+    }
+
+    static long roundTrip(String name, long count) throws Exception {
+        var pool = start(name, 1, 1024);
+        long began = System.nanoTime();
+        for (long i = 0; i < count; i++) pool.submit(TICK).get();
+        return finish(pool, count) - began;
+    }
+
+    /** Gives the CPU time of the submitter and the workers. */
+    static long trickle(String name, long count, int threads) throws Exception {
+        var clock = ManagementFactory.getThreadMXBean();
+        var pool = start(name, threads, 1024);
+        long cpu = -clock.getCurrentThreadCpuTime();
+        for (long i = 0; i < count; i++) {
+            pool.execute(TICK);
+            LockSupport.parkNanos(150_000);
+        }
+        cpu += clock.getCurrentThreadCpuTime();
+        for (Worker worker : workers) cpu += clock.getThreadCpuTime(worker.getId());
+        finish(pool, count);
+        return cpu;
+    }
+
+    static long reject(String name, long count, String policy) throws Exception {
+        var pool = jdk(name, 1, 16, switch (policy) {
+            case "abort" -> new ThreadPoolExecutor.AbortPolicy();
+            case "discard" -> new ThreadPoolExecutor.DiscardPolicy();
+            case "discard-oldest" -> new ThreadPoolExecutor.DiscardOldestPolicy();
+            default -> new ThreadPoolExecutor.CallerRunsPolicy();
+        });
+        Semaphore held = new Semaphore(0), gate = new Semaphore(0);
+        pool.execute(() -> {
+            held.release();
+            gate.acquireUninterruptibly();
+        });
+        held.acquire();
+        for (int i = 0; i < 16; i++) pool.execute(TICK);
+        long[] inline = {0};
+        Runnable task = policy.equals("caller-runs") ? () -> inline[0]++ : TICK;
+        long refused = 0, began = System.nanoTime();
+        for (long i = 0; i < count; i++) {
+            try {
+                pool.execute(task);
+            } catch (RejectedExecutionException e) {
+                refused++;
+            }
+        }
+        long took = System.nanoTime() - began;
+        if (refused + inline[0] != (policy.startsWith("discard") ? 0 : count)) throw new AssertionError("miscounted");
+        gate.release();
+        finish(pool, 16);
+        return took;
+    }
+}

@@ -1,0 +1,63 @@
+//! The Java pools, in one JVM that lasts for the whole benchmark and so stays warm.
+
+use std::cell::{OnceCell, RefCell};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
+
+pub(crate) const POOLS: [&str; 3] = ["jdk-array", "jdk-linked", "jboss"];
+
+/// Where Debian's `libjboss-threads-java` and its dependencies are.
+const CLASS_PATH: &str = "/usr/share/java/jboss-threads.jar:/usr/share/java/jboss-logging.jar:\
+                          /usr/share/java/wildfly-common.jar";
+
+#[derive(Default)]
+pub(crate) struct Java(OnceCell<Option<RefCell<Jvm>>>);
+
+struct Jvm {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+    /// The first line that it prints: the pools that it has.
+    pools: String,
+}
+
+impl Java {
+    pub(crate) fn has(&self, pool: &str) -> bool {
+        let jvm = self.0.get_or_init(|| Jvm::start().map(RefCell::new));
+        let has = jvm.as_ref().is_some_and(|jvm| jvm.borrow().pools.contains(pool));
+        if !has {
+            println!("  ({pool} is not installed, and is left out)");
+        }
+        has
+    }
+
+    pub(crate) fn run(&self, pool: &str, work: &str, count: u64) -> Duration {
+        let mut jvm = self.0.get().and_then(Option::as_ref).unwrap().borrow_mut();
+        writeln!(jvm.process.stdin.as_ref().unwrap(), "{pool} {count} {work}").unwrap();
+        let mut nanos = String::new();
+        jvm.answers.read_line(&mut nanos).unwrap();
+        Duration::from_nanos(nanos.trim().parse().expect("the JVM failed"))
+    }
+}
+
+impl Jvm {
+    fn start() -> Option<Self> {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/bench/Peers.java");
+        let mut process = Command::new("java")
+            .args(["-XX:+UseParallelGC", "-Xms1g", "-cp", CLASS_PATH, source])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .ok()?;
+        let (mut answers, mut pools) = (BufReader::new(process.stdout.take()?), String::new());
+        answers.read_line(&mut pools).ok()?;
+        Some(Self { process, answers, pools })
+    }
+}
+
+impl Drop for Jvm {
+    fn drop(&mut self) {
+        // It ends with its input.
+        self.process.wait().unwrap();
+    }
+}

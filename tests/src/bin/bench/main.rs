@@ -1,0 +1,33 @@
+//! Runs brimful and its peers in turn, and prints how they compare.
+
+mod count;
+mod flood;
+mod java;
+mod latency;
+mod peers;
+mod race;
+
+use clap::Parser;
+
+/// Runs brimful and its peers interleaved, and prints ratios with their spread. Above 1, brimful is
+/// ahead. Build it with `--release`.
+#[derive(Parser)]
+struct Options {
+    /// Run only the races whose names contain one of these.
+    races: Vec<String>,
+    /// How many times each entrant runs, after a warm-up.
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// About how long one run lasts, in milliseconds.
+    #[arg(long, default_value_t = 300)]
+    millis: u64,
+    /// Run only the peers whose names contain one of these.
+    #[arg(long, value_delimiter = ',')]
+    peers: Vec<String>,
+}
+
+fn main() {
+    let bench = race::Bench::new(Options::parse());
+    flood::races(&bench);
+    latency::races(&bench);
+}

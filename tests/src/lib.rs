@@ -1,0 +1,6 @@
+//! What the integration tests and the benchmarks share.
+
+pub mod built;
+pub mod child;
+pub mod gate;
+pub mod process;

@@ -1,0 +1,41 @@
+//! The store's messages, as brimful-core 1.0 spelt them. A later 1.x may add fields, and no more.
+
+use brimful::Setup;
+use brimful::store::{Access, Batch};
+use brimful_core::abi::client::Plugin;
+use serde_json::{Value, json};
+
+use crate::support::Site;
+
+/// Whether `new` has all that `old` has. In `old`, `"*"` stands for a time.
+fn extends(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| extends(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| extends(new, old))
+        }
+        _ => new == old || (old == "*" && new["secs"].is_u64() && new["nanos"].is_u64()),
+    }
+}
+
+#[test]
+fn a_store_still_reads_and_answers_the_messages_of_1_0() {
+    let site = Site::new("");
+    let options = json!({ "path": site.path("jobs.db"), "max_jobs": 2 });
+    let plugin = Plugin::linked(brimful_policy_persist::POLICY).unwrap();
+    let policy = plugin.create(options.as_object().unwrap(), &Setup::new("p")).unwrap();
+    let dialogue: Vec<[Value; 2]> =
+        serde_json::from_str(include_str!("../../abi-1.0/messages.json")).unwrap();
+    for [request, expected] in dialogue {
+        let answer = serde_json::from_str(&policy.call_raw(&request.to_string())).unwrap();
+        assert!(extends(&answer, &expected), "{request}\ngave {answer}\nnot  {expected}");
+        // What this host would send for the same batch must be readable by a 1.0 store.
+        if let Some(batch) = request.pointer("/store/operation/exchange") {
+            let resent = json!(serde_json::from_value::<Batch>(batch.clone()).unwrap());
+            assert!(extends(&resent, batch), "{resent}");
+        }
+    }
+    assert_eq!(json!([Access::Pool, Access::Operator]), json!(["pool", "operator"]));
+}
