@@ -53,7 +53,9 @@ static EVERYTHING: LazyLock<BTreeMap<String, PathBuf>> =
 pub fn plugin_dir() -> &'static Path {
     static DIR: LazyLock<PathBuf> = LazyLock::new(|| {
         let name = plugin_file_name("abort");
-        let abort = if cfg!(debug_assertions) {
+        // The benchmark needs the policies alone.
+        let is_test = std::env::current_exe().unwrap().parent().unwrap().ends_with("deps");
+        let abort = if is_test {
             EVERYTHING[&name].clone()
         } else {
             build(&["--package", "brimful-policy-*"])[&name].clone()

@@ -4,3 +4,12 @@ pub mod built;
 pub mod child;
 pub mod gate;
 pub mod process;
+
+/// Compiles and runs the code in the docs.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/using.md")]
+#[doc = include_str!("../../docs/monitoring.md")]
+#[doc = include_str!("../../docs/jobs.md")]
+#[doc = include_str!("../../docs/writing-a-policy.md")]
+struct Docs;

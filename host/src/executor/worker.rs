@@ -177,13 +177,13 @@ impl<'a> Worker<'a> {
             Some(queued_at) => self.run_timed(entry, queued_at, &mut notice),
         };
         self.desk.busy.store(false, Relaxed);
+        let stays = self.vacate();
         if outcome == Outcome::Completed {
             self.desk.completed.store(self.desk.completed.load(Relaxed) + 1, Relaxed);
         } else {
             executor.count_outcome(outcome);
         }
-        let stays = self.vacate();
-        // The notice is dropped, and so delivered, only now.
+        // Whoever sees the count finds the place free, and whoever gets the notice finds both.
         stays
     }
 

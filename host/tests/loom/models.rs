@@ -91,9 +91,17 @@ fn model(settings: Settings, scenario: fn(&Pool) -> u64) {
     builder.max_branches = 10_000;
     builder.check(move || {
         let executor = Executor::new(&settings, Hooks::default(), Tally::new(""), Arc::new(()));
+        // Two workers that start at once have too many ways to, so they are first left to fall asleep.
+        loom::stop_exploring();
         executor.configure(&settings);
+        (1..settings.core_threads).for_each(|_| thread::yield_now());
+        loom::explore();
         let pool = Pool { executor, ran: Arc::default() };
         let expected = scenario(&pool);
+        // Shutdown has models of its own. In the others, one way through it is enough.
+        if !pool.executor.is_closed() {
+            loom::stop_exploring();
+        }
         pool.executor.shut_down();
         assert!(drive(pool.executor.await_termination(Mode::Blocking, None)));
         assert_eq!(pool.ran.load(Relaxed), expected);

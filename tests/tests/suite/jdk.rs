@@ -125,7 +125,7 @@ impl Replay {
     }
 }
 
-/// A task that has ended leaves `active` an instant before it is counted and its place is free.
+/// A task that has ended leaves `active` an instant before its place is free and it is counted.
 fn is_settled(pool: &Pool, step: &Step) -> bool {
     let (s, settings) = (pool.stats(), pool.info().settings);
     let held = step.running.len() + step.queued.len();
