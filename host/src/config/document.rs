@@ -17,12 +17,17 @@ pub(super) fn parse(text: &str) -> Result<(Map<String, Value>, Lines), ConfigErr
     let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut walk = Walk { breaks, lines: Lines::new() };
     let table = DeTable::parse(text).map_err(|error| {
+        let line = error.span().map(|span| walk.line_at(span.start));
+        let typed = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or("");
+        let remedy = if typed.contains(['\u{a0}', '“', '”', '‘', '’']) {
+            "retype its no-break spaces and curly quotes as plain ones"
+        } else {
+            "correct it, and put text such as \"30s\" in quotes"
+        };
         // The parser's own display quotes the line, which may hold a password.
-        let mut fault = ConfigError::new(format!(
-            "this is not valid TOML ({}); correct it, and put text such as \"30s\" in quotes",
-            error.message().trim()
-        ));
-        fault.line = error.span().map(|span| walk.line_at(span.start));
+        let cause = error.message().trim();
+        let mut fault = ConfigError::new(format!("this is not valid TOML ({cause}); {remedy}"));
+        fault.line = line;
         fault
     })?;
     Ok((walk.table(table.into_inner(), ""), walk.lines))

@@ -115,6 +115,7 @@ fn a_file_that_is_no_config_says_why() {
         (b"[pool.a]", "did you mean `pools`?"),
         (b"[pools.a]\n\nkeep_alive = 60s", "brimful.toml:3: this is not valid TOML"),
         (b"plugin_dirs = ['nowhere']\n[pools.a]", "brimful.toml:1: plugin_dirs[0]: "),
+        ("[pools.a]\npolicy = “block”".as_bytes(), "curly quotes"),
         (&utf16, "save it as UTF-8"),
         (&vec![b'#'; (1 << 20) + 1], "over 1 MiB"),
         (&[&b"a = "[..], &[b'['; 100_000]].concat(), "not valid TOML"),
