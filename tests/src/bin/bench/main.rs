@@ -3,6 +3,7 @@
 mod count;
 mod flood;
 mod java;
+mod jobs;
 mod latency;
 mod peers;
 mod race;
@@ -30,4 +31,5 @@ fn main() {
     let bench = race::Bench::new(Options::parse());
     flood::races(&bench);
     latency::races(&bench);
+    jobs::races(&bench);
 }
