@@ -30,10 +30,11 @@ use crate::settings::Settings;
 use crate::stats::{self, Count};
 use crate::sync::{lock, park_until};
 use crate::task::Outcome;
-use crate::wait::thread_waker;
+use crate::wait::{Pace, Spinner, thread_waker};
 
 /// How long settlements wait for a commit that is happening anyway.
 const SETTLE_WITHIN: Duration = Duration::from_millis(2);
+const PACE: Pace = Pace { polls: 128, pauses: 16 };
 const GAUGE_EVERY: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(640);
@@ -110,6 +111,8 @@ struct Engine<'a> {
     failures: u32,
     /// Whether the next exchange goes without inserts.
     without_inserts: bool,
+    /// Whether a caller has heard that its job is stored since this thread last slept.
+    answered: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -134,13 +137,14 @@ impl<'a> Engine<'a> {
             is_full: false,
             failures: 0,
             without_inserts: false,
+            answered: false,
         }
     }
 
     fn run(mut self) {
         self.executor.adopt_this_thread();
         self.executor.watch_termination(&thread_waker());
-        let mut give_up_at = None;
+        let (mut give_up_at, mut spinner) = (None, Spinner::new());
         loop {
             // Read first: once it is true, no more mail comes from the pool's own threads.
             if self.executor.is_terminated() {
@@ -154,7 +158,12 @@ impl<'a> Engine<'a> {
                     return self.give_up();
                 }
             }
-            if !worked {
+            if worked {
+                continue;
+            }
+            // A caller that has just been answered is often back sooner than this thread could wake.
+            let has_requests = || self.inbox.has_requests().then_some(());
+            if !(std::mem::take(&mut self.answered) && spinner.spin(PACE, has_requests).is_some()) {
                 park_until(self.next_due());
             }
         }
@@ -319,6 +328,7 @@ impl<'a> Engine<'a> {
                 (Some(reply), None) => {
                     self.jobs.tally.add(Count::Stored, 1);
                     reply.send(Ok(()));
+                    self.answered = true;
                 }
                 (Some(reply), Some(error)) => reply.send(Err(match error.kind() {
                     Kind::Uncertain => Cause::MayStillRun(job.id),

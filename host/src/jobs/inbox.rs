@@ -131,6 +131,10 @@ impl Inbox {
         std::mem::take(&mut lock(&self.mail).settled)
     }
 
+    pub(super) fn has_requests(&self) -> bool {
+        !lock(&self.mail).requests.is_empty()
+    }
+
     pub(super) fn take_requests(&self) -> Vec<Insert> {
         take_batch(&mut lock(&self.mail).requests).0
     }

@@ -99,9 +99,10 @@ fn it_works_inside_the_programs_own_runtime() {
         let mut store = open(&db.url);
         store.insert(&jobs(0..2), deadline()).unwrap();
         assert_eq!(store.gauge(deadline()).unwrap().pending, 2);
-        // A panic in the store's destructor would not cross the boundary, but would be an error here.
         let policy = Harness::new(POLICY, &format!("url = '{}'", db.url)).unwrap();
-        let _replaced = policy.open_store(Access::Pool).unwrap();
+        let first = policy.open_store(Access::Pool).unwrap();
+        assert!(policy.open_store(Access::Pool).is_err());
+        drop(first);
         policy.open_store(Access::Pool).unwrap();
     });
 }

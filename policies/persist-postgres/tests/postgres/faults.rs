@@ -106,7 +106,8 @@ fn the_servers_errors_are_sorted_and_leave_payloads_out() {
         ("out_of_memory", Kind::Unavailable),
         ("deadlock_detected", Kind::Unavailable),
         ("read_only_sql_transaction", Kind::Unavailable),
-        ("program_limit_exceeded", Kind::BadJob),
+        ("program_limit_exceeded", Kind::Unavailable),
+        ("string_data_right_truncation", Kind::BadJob),
         ("insufficient_privilege", Kind::Broken),
         ("data_corrupted", Kind::Broken),
     ] {
