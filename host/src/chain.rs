@@ -173,10 +173,9 @@ impl Chain {
 impl Link {
     pub(crate) fn open_store(&self, access: Access) -> Result<Box<dyn Store>, ConfigError> {
         let cannot_open = |error| format!("`{}` cannot open its store: {error}", self.info.name);
-        (self.code.as_ref().map_or(Ok(()), Code::become_the_only_copy))
-            .and_then(|()| {
-                self.instance.open_store(access).map_err(|e| ConfigError::new(cannot_open(e)))
-            })
-            .map_err(|error| error.under(&self.key))
+        let open =
+            || self.instance.open_store(access).map_err(|e| ConfigError::new(cannot_open(e)));
+        let store = self.code.as_ref().map_or_else(open, |code| code.as_the_only_copy(open));
+        store.map_err(|error| error.under(&self.key))
     }
 }

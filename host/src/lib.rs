@@ -29,7 +29,7 @@
 //! | see the load | [`Pool::stats`]; with the `metrics` feature, `Pools::export_metrics` |
 //! | write a policy | [`RejectionPolicy`] |
 
-// A module imports only from the groups above its own.
+// A module imports from its own group or those above it, and never in a cycle.
 mod error;
 mod settings;
 mod sync;

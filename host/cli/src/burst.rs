@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::output::{Output, ranges, table};
 use crate::rehearsal::{Rehearsal, Script, chain_name};
 
-const MOST_CALLERS: usize = 10_000;
+const MOST_CALLERS: usize = 5000;
 const LOOK_EVERY: Duration = Duration::from_micros(200);
 
 #[derive(clap::Args)]
@@ -107,7 +107,13 @@ impl Probe {
 impl Drop for Probe {
     fn drop(&mut self) {
         if let Some(board) = &self.0 {
-            board.fates()[self.1] = if IS_CALLER.get() { Fate::Evicted } else { Fate::Expired };
+            let fate = &mut board.fates()[self.1];
+            match (IS_CALLER.get(), *fate) {
+                // Its own call has not returned, and will say what became of it.
+                (true, Fate::Waiting) => {}
+                (true, _) => *fate = Fate::Evicted,
+                (false, _) => *fate = Fate::Expired,
+            }
         }
     }
 }
@@ -159,10 +165,10 @@ fn submit_all<'scope>(
     arguments: &Arguments,
 ) -> Result<()> {
     let tasks = arguments.tasks as usize;
-    while board.fates().len() < tasks {
+    for callers in (0..).take_while(|_| board.fates().len() < tasks) {
         ensure!(
-            board.unanswered() < MOST_CALLERS,
-            "{MOST_CALLERS} callers are waiting, and each takes a thread; lower --tasks"
+            callers < MOST_CALLERS,
+            "{MOST_CALLERS} callers have been made to wait, and each takes a thread; lower --tasks"
         );
         let (number, first) = (board.caller.fetch_add(1, SeqCst) + 1, board.fates().len());
         let submit = move || submit_from(first, tasks, number, rehearsal, board);

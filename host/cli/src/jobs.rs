@@ -1,5 +1,6 @@
 //! `brimful jobs`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -164,24 +165,26 @@ impl Selection {
     ) -> Result<()> {
         let mut backlog = self.place.open(loader)?;
         let (mut found, mut changed, began) = (0, 0, Instant::now());
-        let mut query = self.filter.query(PAGE, None);
-        let mut page = self.ids.clone();
-        page.sort_unstable();
-        page.dedup();
-        loop {
-            if self.ids.is_empty() {
+        let mut apply = |backlog: &mut Backlog, ids: &[JobId]| {
+            found += ids.len() as u64;
+            changed += change(backlog, ids).with_context(|| format!("after {changed} {done}"))?;
+            anyhow::Ok(())
+        };
+        if self.ids.is_empty() {
+            let mut query = self.filter.query(PAGE, None);
+            loop {
                 // Jobs that a running service stores meanwhile were not what the operator meant.
                 let (elapsed, jobs) = (began.elapsed(), backlog.list(&query)?);
-                let is_older = |job: &&StoredJob| query.after.is_none() || job.age >= elapsed;
-                page = jobs.iter().take_while(is_older).map(|job| job.id).collect();
-                query.after = page.last().copied();
+                let meant = jobs.iter().filter(|job| query.after.is_none() || job.age >= elapsed);
+                let ids: Vec<_> = meant.map(|job| job.id).collect();
+                if ids.is_empty() {
+                    break;
+                }
+                apply(&mut backlog, &ids)?;
+                query.after = jobs.last().map(|job| job.id);
             }
-            found += page.len() as u64;
-            changed +=
-                change(&mut backlog, &page).with_context(|| format!("after {changed} {done}"))?;
-            if !self.ids.is_empty() || page.len() < PAGE as usize {
-                break;
-            }
+        } else {
+            apply(&mut backlog, &Vec::from_iter(BTreeSet::from_iter(self.ids.iter().copied())))?;
         }
         let skipped = found - changed;
         if changed == 0 && !self.ids.is_empty() {

@@ -8,7 +8,6 @@ use brimful_core::{RejectionPolicy, Storage};
 use heck::ToKebabCase;
 
 use crate::error::ConfigError;
-use crate::text::clipped;
 
 /// A policy: a name with options, or a ready value.
 ///
@@ -64,7 +63,7 @@ impl PolicyConfig {
     /// The policy's name in its usual spelling, or the value's type.
     pub fn name(&self) -> String {
         match &self.wanted {
-            Wanted::Named(typed) => canonical_name(typed).unwrap_or_else(|_| typed.clone()),
+            Wanted::Named(typed) => canonical_name(typed).unwrap_or_else(|_| "?".into()),
             Wanted::Value(custom) => custom.type_name.to_owned(),
         }
     }
@@ -96,10 +95,10 @@ pub(crate) fn canonical_name(typed: &str) -> Result<String, ConfigError> {
         .and_then(|nested| nested.strip_prefix(['.', '$']))
         .unwrap_or(name);
     if name.contains(['/', '\\', '.']) {
-        return Err(ConfigError::new(format!(
-            "`{}` is a path; give the policy's name alone, and list its folder in `plugin_dirs`",
-            clipped(typed, 100)
-        )));
+        // It is not quoted, as it may be a URL with a password.
+        return Err(ConfigError::new(
+            "this is a path; give the policy's name alone, and list its folder in `plugin_dirs`",
+        ));
     }
     let name = name.strip_suffix("Policy").unwrap_or(name);
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_ ".contains(c);

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam::utils::CachePadded;
 
-use crate::sync::AtomicU64;
+use crate::sync::{AtomicBool, AtomicU64};
 use crate::wait::stand_back;
 
 /// What the roster wants those who do not take its lock to know. Only the lock's holder posts them.
@@ -107,6 +107,8 @@ struct Door {
 pub(super) struct Places {
     door: CachePadded<Door>,
     granted: CachePadded<AtomicU64>,
+    /// A copy of that sign, which workers read before each `grant` without fetching its line twice.
+    surplus: CachePadded<AtomicBool>,
 }
 
 impl Places {
@@ -114,6 +116,7 @@ impl Places {
         let taken = AtomicU64::new(Word::new(0, signs).0);
         Self {
             door: Door { taken, known_granted: AtomicU64::new(0) }.into(),
+            surplus: AtomicBool::new(signs.surplus).into(),
             granted: AtomicU64::new(Word::new(free as u64, signs).0).into(),
         }
     }
@@ -185,6 +188,9 @@ impl Places {
 
     /// For the lock's holder: posts the signs to submitters and workers.
     pub(super) fn post(&self, signs: Signs) {
+        if self.has_surplus() != signs.surplus {
+            self.surplus.store(signs.surplus, Relaxed);
+        }
         for word in [&self.door.taken, &*self.granted] {
             let repost =
                 |old| Some(Word::new(Word(old).count(), signs).0).filter(|&new| new != old);
@@ -192,10 +198,9 @@ impl Places {
         }
     }
 
-    /// The signs, from the workers' cache line.
     #[inline]
-    pub(super) fn signs(&self) -> Signs {
-        Word(self.granted.load(Acquire)).signs()
+    pub(super) fn has_surplus(&self) -> bool {
+        self.surplus.load(Relaxed)
     }
 
     /// How many places are free; negative while a shrunken queue is over its capacity.

@@ -98,8 +98,9 @@ struct Worker<'a> {
     spinner: Spinner,
     /// The count of granted places after this worker's last task.
     granted: u64,
-    /// Whether another worker ended a task during that one.
-    in_company: bool,
+    /// How many tasks other workers ended between this one's last two.
+    ended_by_others: u64,
+    searches: u8,
 }
 
 /// What an idle worker does next.
@@ -116,7 +117,8 @@ impl<'a> Worker<'a> {
             sleeper: Sleeper::for_this_thread(),
             spinner: Spinner::new(),
             granted: 0,
-            in_company: false,
+            searches: 0,
+            ended_by_others: 0,
         }
     }
 
@@ -153,7 +155,11 @@ impl<'a> Worker<'a> {
             }
             // One worker alone drains tiny tasks faster than two. The one that has been at it longer
             // steps aside, and offers its core.
-            if self.in_company && streak > TURN && LINGERS && self.executor.queue.has_tiny_tasks() {
+            if self.ended_by_others > 0
+                && streak > TURN
+                && LINGERS
+                && self.executor.queue.has_tiny_tasks()
+            {
                 thread::yield_now();
                 stand_back();
                 streak = 2;
@@ -213,11 +219,11 @@ impl<'a> Worker<'a> {
     /// Frees the place of the task that ended, or leaves with it. Returns whether the worker stays.
     #[inline(always)]
     fn vacate(&mut self) -> bool {
-        if self.executor.places.signs().surplus && self.leave_if_surplus() {
+        if self.executor.places.has_surplus() && self.leave_if_surplus() {
             return false;
         }
         let granted = self.executor.free_place().count();
-        self.in_company = std::mem::replace(&mut self.granted, granted) + 1 != granted;
+        self.ended_by_others = granted - std::mem::replace(&mut self.granted, granted) - 1;
         true
     }
 
@@ -240,7 +246,10 @@ impl<'a> Worker<'a> {
         let mut found = None;
         if others.is_none_or(|others| others < MOST_SPINNERS) {
             let batch = self.executor.sizes.queue_capacity.load(Relaxed) / 8;
-            if LINGERS && in_flood {
+            let others_in_flood = self.ended_by_others > 8 && queue.has_tiny_tasks();
+            // A worker that keeps up with a flood sees one task at a time, so now and then it checks.
+            self.searches = self.searches.wrapping_add(1);
+            if LINGERS && (in_flood || others_in_flood || self.searches == 0) {
                 // Right behind the submitter, the two would fight over every cache line.
                 pause(FLOOD_PAUSE.min(batch as u32));
             }

@@ -11,14 +11,15 @@
 //! | that fails too | the thread backs off; if the store is out of reach, callers stop waiting for it |
 
 use std::collections::HashMap;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use brimful_core::store::{
     Batch, Exchanged, NewJob, Settlement, Store, StoreError, StoreErrorKind as Kind,
 };
 
+use super::backoff::{Backoff, FIRST_PAUSE};
 use super::desk::Jobs;
 use super::inbox::{Inbox, Insert, Reply, STORE_TIMEOUT};
 use super::job::Attempt;
@@ -26,7 +27,6 @@ use super::replay::Replay;
 use super::tasks::SHUTDOWN;
 use crate::error::Cause;
 use crate::executor::Executor;
-use crate::settings::Settings;
 use crate::stats::{self, Count};
 use crate::sync::{lock, park_until};
 use crate::task::Outcome;
@@ -36,62 +36,8 @@ use crate::wait::{Pace, Spinner, thread_waker};
 const SETTLE_WITHIN: Duration = Duration::from_millis(2);
 const PACE: Pace = Pace { polls: 128, pauses: 16 };
 const GAUGE_EVERY: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(640);
 
-/// An open store whose thread has started, and waits to be given a pool. Dropping it closes both.
-pub(crate) struct Standby {
-    thread: thread::JoinHandle<()>,
-    pool: mpsc::Sender<(Arc<Executor>, Arc<Jobs>)>,
-}
-
-impl Standby {
-    pub(crate) fn new(store: Box<dyn Store>, settings: &Settings) -> io::Result<Self> {
-        let (pool, given) = mpsc::channel::<(Arc<Executor>, Arc<Jobs>)>();
-        let name = format!("{}store", settings.thread_prefix);
-        let thread = thread::Builder::new().name(name).spawn(move || {
-            if let Ok((executor, jobs)) = given.recv() {
-                let inbox = jobs.inbox.wait();
-                Engine::new(store, &executor, &jobs, inbox).run();
-                executor.tally().summarise();
-                inbox.stopped.set();
-            }
-        })?;
-        Ok(Self { thread, pool })
-    }
-
-    pub(crate) fn start(
-        self,
-        executor: &Arc<Executor>,
-        jobs: &Arc<Jobs>,
-        replays: bool,
-        settings: &Settings,
-    ) {
-        jobs.inbox.get_or_init(|| Inbox::new(self.thread.thread().clone(), replays, settings));
-        let _ = self.pool.send((Arc::clone(executor), Arc::clone(jobs)));
-    }
-}
-
-/// When to try again, after each failure later.
-struct Backoff {
-    until: Option<Instant>,
-    pause: Duration,
-}
-
-impl Backoff {
-    const CLEAR: Self = Self { until: None, pause: FIRST_PAUSE };
-
-    fn fail(&mut self) {
-        self.until = Some(Instant::now() + self.pause);
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-    }
-
-    fn is_over(&self, now: Instant) -> bool {
-        self.until.is_none_or(|until| now >= until)
-    }
-}
-
-struct Engine<'a> {
+pub(super) struct Engine<'a> {
     store: Box<dyn Store>,
     executor: &'a Executor,
     jobs: &'a Jobs,
@@ -116,7 +62,7 @@ struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    fn new(
+    pub(super) fn new(
         store: Box<dyn Store>,
         executor: &'a Executor,
         jobs: &'a Jobs,
@@ -141,7 +87,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn run(mut self) {
+    pub(super) fn run(mut self) {
         self.executor.adopt_this_thread();
         self.executor.watch_termination(&thread_waker());
         let (mut give_up_at, mut spinner) = (None, Spinner::new());

@@ -8,18 +8,20 @@
 //! | [`desk`] | what a pool's tasks and callers share: the registry and the store |
 //! | [`tasks`] | a job in the queue, fresh or replayed |
 //! | [`replay`] | when to claim stored jobs, and the leases on them |
-//! | [`engine`] | the store's thread |
+//! | [`engine`] | the store's thread, which [`standby`] starts and [`backoff`] paces |
 
+mod backoff;
 mod desk;
 mod engine;
 mod inbox;
 mod job;
 mod registry;
 mod replay;
+mod standby;
 mod tasks;
 
 pub(crate) use desk::Jobs;
-pub(crate) use engine::Standby;
 pub(crate) use job::{Attempt, Storable};
 pub use job::{Job, JobError};
+pub(crate) use standby::Standby;
 pub(crate) use tasks::Fresh;

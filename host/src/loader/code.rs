@@ -58,14 +58,20 @@ impl Code {
         self.name() == other.name() && self.digest == other.digest
     }
 
-    /// Call before opening its store. Two copies of a database engine in one process do not see
-    /// each other's locks, and can corrupt a file that both open.
-    pub(crate) fn become_the_only_copy(&self) -> Result<(), ConfigError> {
+    /// Opens its store, unless another build has. Two copies of a database engine in one process do
+    /// not see each other's locks, and can corrupt a file that both open.
+    pub(crate) fn as_the_only_copy<T>(
+        &self,
+        open: impl FnOnce() -> Result<T, ConfigError>,
+    ) -> Result<T, ConfigError> {
         static IN_USE: Mutex<BTreeMap<String, Code>> = Mutex::new(BTreeMap::new());
         let mut in_use = lock(&IN_USE);
-        let first = in_use.entry(self.name().to_owned()).or_insert_with(|| self.clone());
+        let Some(first) = in_use.get(self.name()) else {
+            return open().inspect(|_| _ = in_use.insert(self.name().to_owned(), self.clone()));
+        };
         if first.is_same_as(self) {
-            return Ok(());
+            drop(in_use);
+            return open();
         }
         Err(ConfigError::new(format!(
             "this process has already stored jobs with another build of `{}` ({}); \

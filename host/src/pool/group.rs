@@ -76,6 +76,8 @@ impl<E> Drop for Open<E> {
     }
 }
 
+/// Aligned, so that the bundle being filled shares no cache line with the one being emptied.
+#[repr(align(64))]
 struct Bundle<E>(Arc<Open<E>>);
 
 /// Dropping the share is the news.

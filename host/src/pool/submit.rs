@@ -127,7 +127,7 @@ impl Pool {
     #[inline(always)]
     pub(super) async fn offer_async<F, W: Work>(
         &self,
-        mut task: F,
+        task: F,
         as_job: AsJob<F>,
         wrap: impl FnOnce(F) -> W,
         may_skip_route: bool,
@@ -135,6 +135,16 @@ impl Pool {
         if may_skip_route && let Some(place) = self.parts().executor.admit_quickly() {
             return Ok(self.fill(place, wrap(task)));
         }
+        // Boxed, as every caller would otherwise pay to move a future that few of them need.
+        Box::pin(self.offer_by_route_async(task, as_job, wrap)).await
+    }
+
+    async fn offer_by_route_async<F, W: Work>(
+        &self,
+        mut task: F,
+        as_job: AsJob<F>,
+        wrap: impl FnOnce(F) -> W,
+    ) -> Result<Placement, Rejected<F>> {
         let mut route = Route::new(self.parts(), Mode::Async, self.0.label.as_deref());
         let way = match route.start(as_job(&mut task)) {
             Way::Wait => route.wait(as_job(&mut task)).await,

@@ -79,12 +79,14 @@ pub(crate) trait Notify: Send + Sync {
 pub(crate) struct Notice(Option<Arc<dyn Notify>>);
 
 impl Notice {
+    #[inline]
     pub(crate) fn new(listener: Arc<dyn Notify>) -> Self {
         Self(Some(listener))
     }
 }
 
 impl Drop for Notice {
+    #[inline]
     fn drop(&mut self) {
         // This may be the last reference to a result, whose destructor may panic.
         let _ = contain(|| self.0.take().map(|listener| listener.notify()));

@@ -65,7 +65,7 @@ fn a_target_names_the_smallest_setting_or_fails() {
     let load = "load brimful.toml --tasks 7 --task-time 300ms --queue 64,0,4 --max-loss 0";
     assert_mentions(
         &site.cli(&format!("{load} --p99 1h")).exits(0).out(),
-        &["abort, 4 threads, queue 4."],
+        &["abort, 2-4 threads, queue 4."],
     );
     let missed = site.cli(&format!("{load} --p99 1ms --csv --plot load.svg")).exits(1);
     assert_mentions(&missed.err(), &["No setting"]);

@@ -53,7 +53,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "LIST", value_delimiter = ',',
         value_parser = value_parser!(u32).range(..=1 << 24), help_heading = "Settings to compare")]
     pub(super) queue: Vec<u32>,
-    /// Values of max_threads to try; core_threads is lowered to fit
+    /// Values of max_threads to try; core_threads follows if the two were equal, or is lowered to fit
     #[arg(long, value_name = "LIST", value_delimiter = ',',
         value_parser = value_parser!(u16).range(1..=32_768), help_heading = "Settings to compare")]
     pub(super) max_threads: Vec<u16>,

@@ -94,8 +94,10 @@ fn scripts(arguments: &Arguments, loader: &Loader) -> Result<Vec<Script>> {
     let scripts = vary(vec![script], &arguments.policy, |script, chain| script.use_policies(chain));
     let scripts = vary(scripts, &arguments.max_threads, |script, &max| {
         let (pool, max) = (script.pool(), usize::from(max));
-        (pool.core_threads, pool.max_threads) =
-            (pool.core_threads.map(|core| core.min(max)), Some(max));
+        // A pool of a fixed size stays one, or the new threads would wait for a full queue.
+        let is_fixed = pool.max_threads.is_none() || pool.max_threads == pool.core_threads;
+        let core = if is_fixed { Some(max) } else { pool.core_threads.map(|core| core.min(max)) };
+        (pool.core_threads, pool.max_threads) = (core, Some(max));
     });
     let scripts = vary(scripts, &arguments.queue, |script, &queue| {
         script.pool().queue_capacity = queue as usize;

@@ -49,7 +49,7 @@ fn draw(page: &Area<'_>, workload: &Workload, rows: &[Row]) -> Result<()> {
 fn labels(rows: &[Row]) -> (String, Vec<String>) {
     let parts: [fn(&Row) -> String; 3] = [
         |row| row.policy.clone(),
-        |row| format!("{} threads", row.max_threads),
+        |row| format!("{} threads", row.threads()),
         |row| format!("queue {}", row.queue_capacity),
     ];
     let (shared, varied): (Vec<_>, Vec<_>) =
@@ -73,7 +73,7 @@ fn latency_against_loss(area: &Area<'_>, rows: &[Row], labels: &[String]) -> Res
         .caption("Latency against loss: lower left is better", (FONT, 20))
         .margin(14)
         .x_label_area_size(48)
-        .y_label_area_size(68)
+        .y_label_area_size(92)
         .build_cartesian_2d(across.clone(), 0.0..up.end * scale)?;
     (chart.configure_mesh().x_labels(6).y_labels(6).max_light_lines(0).bold_line_style(GRID))
         .x_label_formatter(&|share| format!("{}%", plain(*share)))

@@ -13,8 +13,8 @@ pub(super) fn tables(workload: &Workload, rows: &[Row]) -> String {
     let settings = numbered().map(|(number, row)| {
         [
             number,
-            shortened(&row.policy),
-            row.max_threads.to_string(),
+            shortened(&row.policy, 17),
+            row.threads(),
             row.queue_capacity.to_string(),
             format!("{:.1}", row.completed_per_second),
             percent(row.rejected_percent),
@@ -56,7 +56,7 @@ pub(super) fn tables(workload: &Workload, rows: &[Row]) -> String {
     let named: Vec<_> = numbered()
         .filter_map(|(number, row)| {
             let [ran, on_caller] = row.named.as_ref()?;
-            Some([number, ranges(ran), ranges(on_caller)])
+            Some([number, shortened(&ranges(ran), 45), shortened(&ranges(on_caller), 45)])
         })
         .collect();
     let mut parts = vec![
@@ -116,8 +116,8 @@ fn with_first(first: String, rest: [String; 8]) -> [String; 9] {
     std::array::from_fn(|_| cells.next().unwrap_or_default())
 }
 
-fn shortened(policy: &str) -> String {
-    if policy.len() > 19 { format!("{policy:.18}…") } else { policy.to_owned() }
+fn shortened(text: &str, width: usize) -> String {
+    if text.len() > width { format!("{text:.0$}…", width - 1) } else { text.to_owned() }
 }
 
 /// A loss is never rounded down to nothing.

@@ -172,7 +172,15 @@ impl Row {
     }
 
     pub(super) fn setting(&self) -> String {
-        format!("{}, {} threads, queue {}", self.policy, self.max_threads, self.queue_capacity)
+        format!("{}, {} threads, queue {}", self.policy, self.threads(), self.queue_capacity)
+    }
+
+    /// `core_threads`, and `max_threads` if that is more.
+    pub(super) fn threads(&self) -> String {
+        match (self.core_threads, self.max_threads) {
+            (core, max) if core == max => max.to_string(),
+            (core, max) => format!("{core}-{max}"),
+        }
     }
 }
 

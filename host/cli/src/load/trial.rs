@@ -14,7 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::ledger::{Ledger, MOST_NAMED};
 use super::row::{Calls, Row, Timeline};
-use super::workload::{Offer, Planned, Workload, compute_for, is_interrupted, sleep_until};
+use super::workload::{
+    Offer, Planned, Workload, compute_for, interrupt, is_interrupted, sleep_until,
+};
 use crate::rehearsal::Rehearsal;
 
 /// A call that returns sooner than this has not held its caller up.
@@ -37,7 +39,9 @@ pub(super) fn run(rehearsal: &Rehearsal, workload: &Workload, title: &str) -> Re
             thread::Builder::new().spawn_scoped(scope, submit)
         };
         let submitters: Result<Vec<_>, _> = (0..workload.submitters).map(start).collect();
-        let submitters = submitters.context("a submitter could not start; lower --submitters")?;
+        let submitters = submitters
+            .inspect_err(|_| interrupt())
+            .context("a submitter could not start; lower --submitters")?;
         while !pool.await_termination(SAMPLE_EVERY) {
             timeline.add(began.elapsed(), &pool.stats());
             progress.set_position(ledger.offered.load(Relaxed));
@@ -81,7 +85,8 @@ fn submit(
         let Some(called) = sleep_until(due) else { break };
         let task = Task { ledger: Arc::clone(ledger), planned, due, cpu: workload.cpu };
         let placement = rehearsal.offer(move || task.run());
-        let held = Some(called.elapsed()).filter(|held| *held > PROMPT).unwrap_or_default();
+        let took = called.elapsed();
+        let was_held = took > PROMPT || placement == Some(Placement::RanOnCaller);
         if placement.is_none() && is_interrupted() {
             calls.cut_off += 1;
         }
@@ -89,9 +94,13 @@ fn submit(
 
         free_at = free_at.max(due);
         let at_rate = matches!(workload.offer, Offer::AtRate { .. });
-        calls.late += u64::from(at_rate && called > free_at + LATE);
-        free_at += held;
-        calls.held += held;
+        let is_late = at_rate && called > free_at + LATE;
+        calls.late += u64::from(is_late);
+        if was_held {
+            // Had the call come a little sooner, it would only have been held for longer.
+            free_at = if is_late { free_at } else { called } + took;
+            calls.held += took;
+        }
         if placement == Some(Placement::RanOnCaller) && planned.id <= MOST_NAMED {
             calls.on_caller.push(planned.id as usize);
         }

@@ -24,6 +24,7 @@ pub(crate) fn races(bench: &Bench) {
             .java_peers(&java::POOLS[..2], policy)
             .run();
     }
+    bench.race("rejection, breaker", |count| reject("breaker", count)).run();
     race_all!(bench, "CPU for a task every 200 us", trickle(2))
         .java_peers(&java::POOLS, "trickle 2")
         .of_size(2000)
