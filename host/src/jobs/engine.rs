@@ -57,8 +57,10 @@ pub(super) struct Engine<'a> {
     failures: u32,
     /// Whether the next exchange goes without inserts.
     without_inserts: bool,
-    /// Whether a caller has heard that its job is stored since this thread last slept.
+    /// Whether a caller heard in this turn that its job is stored.
     answered: bool,
+    /// Whether the next job came straight after that.
+    callers_stream: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -84,6 +86,7 @@ impl<'a> Engine<'a> {
             failures: 0,
             without_inserts: false,
             answered: false,
+            callers_stream: false,
         }
     }
 
@@ -104,12 +107,11 @@ impl<'a> Engine<'a> {
                     return self.give_up();
                 }
             }
-            if worked {
-                continue;
-            }
             // A caller that has just been answered is often back sooner than this thread could wake.
             let has_requests = || self.inbox.has_requests().then_some(());
-            if !(std::mem::take(&mut self.answered) && spinner.spin(PACE, has_requests).is_some()) {
+            self.callers_stream =
+                std::mem::take(&mut self.answered) && spinner.spin(PACE, has_requests).is_some();
+            if !worked {
                 park_until(self.next_due());
             }
         }
@@ -147,7 +149,10 @@ impl<'a> Engine<'a> {
 
         let mut batch = Batch::default();
         inserts.iter().for_each(|insert| self.replay.expect(&insert.job.rest));
-        batch.claim = if probing { None } else { self.replay.claim(now) };
+        // One claim can serve several inserts, while each comes straight after the last.
+        let claim_can_wait =
+            self.callers_stream && !inserts.is_empty() && self.replay.expects_few();
+        batch.claim = if probing || claim_can_wait { None } else { self.replay.claim(now) };
         batch.renew = self.replay.due_for_renewal(now);
         let settles = self.settle_at.is_some_and(|due| now >= due);
         if inserts.is_empty()
@@ -273,7 +278,7 @@ impl<'a> Engine<'a> {
             match (reply, &error) {
                 (Some(reply), None) => {
                     self.jobs.tally.add(Count::Stored, 1);
-                    reply.send(Ok(()));
+                    reply.confirm(job);
                     self.answered = true;
                 }
                 (Some(reply), Some(error)) => reply.send(Err(match error.kind() {

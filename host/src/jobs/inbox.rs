@@ -30,10 +30,22 @@ pub(super) struct Insert {
 pub(super) struct Reply {
     pub(super) asked_at: Instant,
     result: OnceLock<Result<(), Cause>>,
+    /// The job, for its caller to free: the store's thread is the busier, and did not allocate it.
+    stored: OnceLock<NewJob>,
     sent: Latch,
 }
 
 impl Reply {
+    fn new() -> Arc<Self> {
+        let (result, stored, sent) = Default::default();
+        Arc::new(Self { asked_at: Instant::now(), result, stored, sent })
+    }
+
+    pub(super) fn confirm(&self, job: NewJob) {
+        let _ = self.stored.set(job);
+        self.send(Ok(()));
+    }
+
     pub(super) fn send(&self, result: Result<(), Cause>) {
         let _ = self.result.set(result);
         self.sent.set();
@@ -89,9 +101,7 @@ impl Inbox {
 
     /// Stores a caller's job. `Ok` means committed and synced.
     pub(super) async fn store(&self, job: NewJob, mode: Mode) -> Result<(), Cause> {
-        let reply =
-            Reply { asked_at: Instant::now(), result: OnceLock::new(), sent: Latch::default() };
-        let reply = Arc::new(reply);
+        let reply = Reply::new();
         self.post(|mail| match &mail.outage {
             _ if mail.closed => Err(Cause::ShutDown),
             Some(error) => Err(Cause::Store(error.clone())),

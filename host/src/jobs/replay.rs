@@ -6,7 +6,7 @@
 //! Places are reserved before a claim, but only while jobs are expected. Otherwise a poll asks for
 //! one job with nothing reserved, so that an empty store never makes the pool look full.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
@@ -24,6 +24,7 @@ use crate::wait::thread_waker;
 
 const FIRST_POLL: Duration = Duration::from_millis(8);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
+const FEW: usize = 6;
 const LARGEST_CLAIM: usize = 2048;
 const CLAIM_BYTES: usize = 32 << 20;
 /// How many claimed jobs may be queued, however long the queue is.
@@ -42,7 +43,7 @@ pub(super) struct Replay<'a> {
     poll_at: Instant,
     poll_every: Duration,
     places: Vec<Place<'a>>,
-    spots: Vec<Spot<'a>>,
+    spots: VecDeque<Spot<'a>>,
     held: HashMap<Lease, Tenure>,
     renew_at: Option<Instant>,
 }
@@ -59,7 +60,7 @@ impl<'a> Replay<'a> {
             poll_at: Instant::now(),
             poll_every: FIRST_POLL,
             places: Vec::new(),
-            spots: Vec::new(),
+            spots: VecDeque::new(),
             held: HashMap::new(),
             renew_at: None,
         }
@@ -72,6 +73,10 @@ impl<'a> Replay<'a> {
             Some(later) => self.poll_every = self.poll_every.min(later).max(FIRST_POLL),
             None => {}
         }
+    }
+
+    pub(super) fn expects_few(&self) -> bool {
+        self.expected < FEW
     }
 
     /// Notes the size of the backlog. A full pool does not poll, so this is how it learns of jobs.
@@ -124,20 +129,18 @@ impl<'a> Replay<'a> {
         let share = (load.threads + load.queue_capacity.min(MOST_QUEUED)).div_ceil(4);
         let short = share.saturating_sub(self.held.len()).min(wanted).min(MOST_IN_LINE);
         while self.places.is_empty() && self.spots.len() < short {
-            self.spots.push(executor.queue_for_place());
+            self.spots.push_back(executor.queue_for_place());
         }
         self.collect_from_line();
         self.places.len()
     }
 
+    /// The line is served in order, so the first spot with no answer is the only one to watch.
     fn collect_from_line(&mut self) {
-        self.spots.retain_mut(|spot| match spot.poll(&self.waker) {
-            Some(answer) => {
-                self.places.extend(answer.ok());
-                false
-            }
-            None => true,
-        });
+        while let Some(answer) = self.spots.front_mut().and_then(|spot| spot.poll(&self.waker)) {
+            self.spots.pop_front();
+            self.places.extend(answer.ok());
+        }
     }
 
     /// After a failure, holds no place until a small claim has shown that claiming works.
