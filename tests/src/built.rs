@@ -80,6 +80,13 @@ pub fn program(name: &str) -> &'static Path {
     &EVERYTHING[name]
 }
 
+/// The `brimful` command by itself, for the benchmark.
+pub fn command() -> &'static Path {
+    static FILE: LazyLock<PathBuf> =
+        LazyLock::new(|| build(&["--package", "brimful-cli"])["brimful"].clone());
+    &FILE
+}
+
 /// A config that insists on the plugin files, followed by `pools`.
 pub fn with_plugin_files(pools: &str) -> String {
     // Whether the target folder is world-writable is up to the user's umask.

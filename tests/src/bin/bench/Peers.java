@@ -65,7 +65,7 @@ public class Peers {
                         Integer.parseInt(word[4]), Integer.parseInt(word[5]), word[6].equals("true"));
                 case "round-trip" -> roundTrip(word[0], count);
                 case "trickle" -> trickle(word[0], count, Integer.parseInt(word[3]));
-                default -> reject(word[0], count, word[2]);
+                default -> reject(word[0], count, word[2], Integer.parseInt(word[3]), Integer.parseInt(word[4]));
             });
         }
     }
@@ -162,8 +162,8 @@ public class Peers {
         return cpu;
     }
 
-    static long reject(String name, long count, String policy) throws Exception {
-        var pool = jdk(name, 1, 16, switch (policy) {
+    static long reject(String name, long count, String policy, int callers, int queue) throws Exception {
+        var pool = jdk(name, 1, queue, switch (policy) {
             case "abort" -> new ThreadPoolExecutor.AbortPolicy();
             case "discard" -> new ThreadPoolExecutor.DiscardPolicy();
             case "discard-oldest" -> new ThreadPoolExecutor.DiscardOldestPolicy();
@@ -175,21 +175,34 @@ public class Peers {
             gate.acquireUninterruptibly();
         });
         held.acquire();
-        for (int i = 0; i < 16; i++) pool.execute(TICK);
-        long[] inline = {0};
-        Runnable task = policy.equals("caller-runs") ? () -> inline[0]++ : TICK;
-        long refused = 0, began = System.nanoTime();
+        for (int i = 0; i < queue; i++) pool.execute(TICK);
+        var counted = new java.util.concurrent.atomic.AtomicLong();
+        var started = new ArrayList<Thread>();
+        for (int part = 0; part < callers; part++) {
+            long share = (count + part) / callers;
+            started.add(new Thread(() -> counted.addAndGet(overflow(pool, share, policy.equals("caller-runs")))));
+        }
+        long began = System.nanoTime();
+        started.forEach(Thread::start);
+        for (Thread caller : started) caller.join();
+        long took = System.nanoTime() - began;
+        if (counted.get() != (policy.startsWith("discard") ? 0 : count)) throw new AssertionError("miscounted");
+        gate.release();
+        finish(pool, queue);
+        return took;
+    }
+
+    /** Gives how many tasks were refused or ran here. */
+    static long overflow(ExecutorService pool, long count, boolean runsHere) {
+        long[] seen = {0};
+        Runnable task = runsHere ? () -> seen[0]++ : TICK;
         for (long i = 0; i < count; i++) {
             try {
                 pool.execute(task);
             } catch (RejectedExecutionException e) {
-                refused++;
+                seen[0]++;
             }
         }
-        long took = System.nanoTime() - began;
-        if (refused + inline[0] != (policy.startsWith("discard") ? 0 : count)) throw new AssertionError("miscounted");
-        gate.release();
-        finish(pool, 16);
-        return took;
+        return seen[0];
     }
 }

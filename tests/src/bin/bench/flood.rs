@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use brimful::{Pool, Pools};
-use brimful_tests::{built, process};
+use brimful_tests::built;
 use metrics_exporter_prometheus::PrometheusBuilder;
 
 use crate::count::{self, tick};
@@ -50,8 +50,6 @@ pub(crate) fn races(bench: &Bench) {
             .run();
     }
     microseconds(bench);
-    ways_in(bench);
-    jobs_that_fit(bench);
 }
 
 fn flood<P: Peer>(shape: Shape, tasks: u64) -> Duration {
@@ -110,81 +108,4 @@ fn microseconds(bench: &Bench) {
         })
     };
     race_all!(bench, "1 us tasks", pooled(cores, steps)).peer("no pool", bare).run();
-}
-
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Tick;
-
-impl brimful::Job for Tick {
-    const KIND: &str = "tick";
-}
-
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Letter(String);
-
-impl brimful::Job for Letter {
-    const KIND: &str = "letter";
-}
-
-/// A 200-byte job on a pool that has a store, against a closure with the same data.
-fn jobs_that_fit(bench: &Bench) {
-    let run = |submit: fn(&Pool, String)| {
-        move |tasks| {
-            let folder = tempfile::tempdir().unwrap();
-            let pool = built::pool(&format!(
-                "core_threads = 2\nstore_jobs = 'overflow'\n\
-                 policy = ['block', {{ name = 'persist', path = {:?} }}]",
-                folder.path().join("jobs.db")
-            ));
-            pool.register_job(|_: &Letter, _| succeed()).unwrap();
-            count::time_submitters(tasks, 1, |share| {
-                (0..share).for_each(|_| submit(&pool, "x".repeat(200)))
-            })
-        }
-    };
-    let execute =
-        run(|pool, text| pool.spawn(move || (black_box(&text).len() == 200).then(tick).unwrap()));
-    let dispatch = run(|pool, text| _ = pool.dispatch(Letter(text)).unwrap());
-    bench.race("way in: dispatch of 200 bytes", dispatch).peer("execute", execute).run();
-}
-
-fn succeed<E>() -> Result<(), E> {
-    tick();
-    Ok(())
-}
-
-/// Each other way in, against `execute`.
-fn ways_in(bench: &Bench) {
-    let shape = Shape { submitters: 1, workers: 2, queue: 1024, large: false };
-    let race = |name, submit: fn(&Pool, u64)| {
-        let ours = move |tasks| {
-            let pool = Pool::start(shape.workers, shape.queue);
-            count::time_submitters(tasks, 1, |share| submit(&pool, share))
-        };
-        bench.race(name, ours).peer("execute", move |tasks| flood::<Pool>(shape, tasks))
-    };
-    let group = |pool: &Pool, tasks| {
-        let (group, before) = (pool.group::<()>(), process::memory("VmRSS"));
-        for _ in 0..tasks {
-            group.spawn(succeed).unwrap();
-        }
-        assert!(process::memory("VmRSS") < before + (4 << 20), "a group's memory grew");
-        group.wait().unwrap();
-    };
-    race("way in: group of 50 million", group).of_size(50_000_000).run();
-    race("way in: submit", |pool, tasks| (0..tasks).for_each(|_| drop(pool.submit(tick).unwrap())))
-        .run();
-    race("way in: dispatch", |pool, tasks| {
-        pool.register_job(|_: &Tick, _| succeed()).unwrap();
-        (0..tasks).for_each(|_| _ = pool.dispatch(Tick).unwrap());
-    })
-    .run();
-    race("way in: execute_async", |pool, tasks| {
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            for _ in 0..tasks {
-                pool.execute_async(tick).await.unwrap();
-            }
-        });
-    })
-    .run();
 }

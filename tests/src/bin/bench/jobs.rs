@@ -13,6 +13,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use brimful::JobId;
+use brimful::store::Query;
 use brimful_tests::built;
 use escargot::CargoBuild;
 
@@ -40,6 +42,15 @@ pub(crate) fn races(bench: &Bench) {
         }
     }
     backlog::races(bench, &<Options as clap::Parser>::parse());
+}
+
+/// Lends the config of a SQLite store that holds so many jobs, and the id of the first.
+pub(crate) fn with_backlog<T>(jobs: u64, body: impl FnOnce(&str, JobId) -> T) -> T {
+    let database = Database::fresh(Engine::Sqlite);
+    ours::overflow(&database, jobs, jobs.min(1000));
+    let config = ours::config(&database, "overflow");
+    let first = ours::backlog(&config).list(&Query::first(1)).unwrap()[0].id;
+    body(&config, first)
 }
 
 #[derive(Clone, Copy)]

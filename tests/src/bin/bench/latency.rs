@@ -1,11 +1,10 @@
-//! The cost of one operation: a round trip, a rejection, a lone task.
+//! The cost of one operation: a round trip, a lone task.
 
-use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use brimful::{Pool, Pools};
-use brimful_tests::{built, process};
+use brimful::Pool;
+use brimful_tests::process;
 
 use crate::count::{self, tick};
 use crate::java;
@@ -18,25 +17,16 @@ pub(crate) fn races(bench: &Bench) {
         .peer("crossbeam", channel_pair)
         .java_peers(&java::POOLS, "round-trip")
         .run();
-    for policy in ["abort", "discard", "discard-oldest", "caller-runs"] {
-        bench
-            .race(&format!("rejection, {policy}"), |count| reject(policy, count))
-            .java_peers(&java::POOLS[..2], policy)
-            .run();
-    }
-    bench.race("rejection, breaker", |count| reject("breaker", count)).run();
     race_all!(bench, "CPU for a task every 200 us", trickle(2))
         .java_peers(&java::POOLS, "trickle 2")
         .of_size(2000)
         .run();
-    upkeep(bench);
     for callers in [1, 64, 1000] {
         let ours = |count| {
-            let pool = Pool::start(2, 1024);
-            await_each(callers, count, move || {
-                let pool = pool.clone();
-                async move { pool.offload(tick).await.unwrap() }
-            })
+            let pool = &*Box::leak(Box::new(Pool::start(2, 1024)));
+            let took = await_each(callers, count, || async { pool.offload(tick).await.unwrap() });
+            pool.close().unwrap();
+            took
         };
         let tokio = |count| {
             await_each(callers, count, || async {
@@ -44,37 +34,6 @@ pub(crate) fn races(bench: &Bench) {
             })
         };
         bench.race(&format!("offload, {callers} callers"), ours).peer("tokio", tokio).run();
-    }
-}
-
-/// What operators and monitoring call, on pools of three sizes.
-fn upkeep(bench: &Bench) {
-    let repeat = |count, call: &dyn Fn()| {
-        let started = Instant::now();
-        (0..count).for_each(|_| call());
-        started.elapsed()
-    };
-    for threads in [2, 32, 320] {
-        let text = built::with_plugin_files(&format!(
-            "[pools.test]\ncore_threads = {threads}\nprestart = true"
-        ));
-        let config = brimful::Config::from_toml(&text).unwrap();
-        let start = || Pools::loader().start(&config).unwrap();
-        let stats = |count| {
-            let pool = start().get("test").unwrap();
-            repeat(count, &|| assert_eq!(pool.stats().threads, threads))
-        };
-        let reload = |count| {
-            let pools = start();
-            repeat(count, &|| pools.reload_from(&config).unwrap())
-        };
-        bench.race(&format!("upkeep: stats, {threads} threads"), stats).run();
-        bench.race(&format!("upkeep: reload, {threads} threads"), reload).of_size(20).run();
-        let start_and_close = |count| repeat(count, &|| start().close().unwrap());
-        bench
-            .race(&format!("upkeep: start and close, {threads} threads"), start_and_close)
-            .of_size(5)
-            .run();
     }
 }
 
@@ -94,19 +53,6 @@ fn channel_pair(count: u64) -> Duration {
             results.recv().unwrap();
         }
     })
-}
-
-/// Submits to a pool that is held full.
-fn reject(policy: &str, count: u64) -> Duration {
-    let pool = built::pool(&format!("core_threads = 1\nqueue_capacity = 16\npolicy = '{policy}'"));
-    let (_gate, held) = mpsc::channel::<()>();
-    pool.execute(move || _ = held.recv()).unwrap();
-    (0..16).for_each(|_| pool.spawn(|| ()));
-    let started = Instant::now();
-    (0..count).for_each(|_| _ = pool.execute(|| ()));
-    let (took, stats) = (started.elapsed(), pool.stats());
-    assert_eq!(stats.rejected + stats.discarded + stats.evicted + stats.ran_on_caller, count);
-    took
 }
 
 /// Gives CPU time. With the timer's slack, each sleep lasts about 200 µs.

@@ -6,7 +6,11 @@ mod java;
 mod jobs;
 mod latency;
 mod peers;
+mod placement;
 mod race;
+mod saturation;
+mod upkeep;
+mod ways_in;
 
 use clap::Parser;
 
@@ -31,5 +35,8 @@ fn main() {
     let bench = race::Bench::new(Options::parse());
     flood::races(&bench);
     latency::races(&bench);
+    saturation::races(&bench);
+    ways_in::races(&bench);
+    upkeep::races(&bench);
     jobs::races(&bench);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::Options;
 use crate::java::Java;
+use crate::placement::signal_time;
 
 /// Does a number of operations, checks that all were done, and gives the time that they cost.
 type Run<'a> = Box<dyn FnMut(u64) -> Duration + 'a>;
@@ -80,17 +81,19 @@ impl<'a> Race<'a> {
             .map(|(_, run)| self.size.unwrap_or_else(|| warm_up(run, length)))
             .collect();
         let mut nanos = vec![Vec::new(); self.entrants.len()];
+        let mut signals = Vec::new();
         for round in 0..usize::from(rounds) {
+            signals.extend(signal_time().map(|time| time.as_nanos()));
             for turn in 0..self.entrants.len() {
                 let at = (round + turn) % self.entrants.len();
                 nanos[at].push(self.entrants[at].1(sizes[at]).as_nanos() as f64 / sizes[at] as f64);
             }
         }
+        println!("{}    cores apart, in ns: {signals:?}", self.name);
         self.report(&nanos);
     }
 
     fn report(&self, nanos: &[Vec<f64>]) {
-        println!("{}", self.name);
         let fastest_peer =
             (1..nanos.len()).min_by(|&a, &b| median(&nanos[a]).total_cmp(&median(&nanos[b])));
         for (at, (name, _)) in self.entrants.iter().enumerate() {

@@ -62,7 +62,7 @@ pub(super) fn overflow(database: &Database, jobs: u64, submitters: u64) -> Durat
     took
 }
 
-fn config(database: &Database, store_jobs: &str) -> String {
+pub(super) fn config(database: &Database, store_jobs: &str) -> String {
     let policy = database.policy();
     built::with_plugin_files(&format!(
         "[pools.jobs]\npolicy = {policy}\nstore_jobs = '{store_jobs}'"
@@ -81,7 +81,7 @@ fn register(pool: &Pool) {
     .unwrap();
 }
 
-fn backlog(config: &str) -> Backlog {
+pub(super) fn backlog(config: &str) -> Backlog {
     Pools::loader().backlog(&Config::from_toml(config).unwrap(), "jobs").unwrap()
 }
 

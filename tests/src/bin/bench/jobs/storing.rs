@@ -15,7 +15,7 @@ pub(super) fn races(bench: &Bench) {
     {
         let ours = |jobs| ours::overflow(&Database::fresh(Engine::Sqlite), jobs, submitters);
         bench
-            .race(&format!("jobs: sqlite, store only, submitters {submitters}"), ours)
+            .race(&format!("jobs: sqlite, store only, {submitters} submitters"), ours)
             .of_size(jobs)
             .peer(peer, |rows| bare(rows, submitters))
             .run();
