@@ -1,6 +1,5 @@
 //! A task's result, and the handle that waits for it. The closure and the result share one allocation.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,16 +11,17 @@ use brimful_core::abi::panics::contain;
 
 use crate::error::TaskError;
 use crate::executor::Executor;
+use crate::prefetch::prefetch;
 use crate::sync::{AtomicU8, Mutex, lock};
 use crate::task::{Claim, Context, Lost, Notice, Notify, Outcome, Work};
-use crate::wait::{Latch, Mode, Pace, Spinner, after, drive};
+use crate::wait::{Latch, Mode, Pace, after, drive, with_spinner};
 
-/// How long a future lingers.
-const LINGER: Duration = Duration::from_micros(40);
-
-fn with_spinner<T>(body: impl FnOnce(&mut Spinner) -> T) -> T {
-    std::thread_local!(static SPINNER: RefCell<Spinner> = const { RefCell::new(Spinner::new()) });
-    SPINNER.with_borrow_mut(body)
+/// Fetches an `Arc`'s counts together with the start of its value, which may be on the next line.
+#[inline]
+fn fetch<T: ?Sized>(shared: &Arc<T>) {
+    let value = Arc::as_ptr(shared).addr();
+    prefetch(value - 2 * size_of::<usize>(), 1);
+    prefetch(value + 31, 1);
 }
 
 /// A task that will give a `T`. Join it, or await it on any runtime; it always resolves.
@@ -37,12 +37,12 @@ impl<T> TaskHandle<T> {
     /// Blocks until the task has ended.
     pub fn join(self) -> Result<T, TaskError> {
         self.wait(None);
-        self.promise.take()
+        self.take()
     }
 
     /// Blocks until the task has ended, or gives the handle back after `limit`.
     pub fn join_timeout(self, limit: Duration) -> Result<Result<T, TaskError>, Self> {
-        if self.wait(after(limit)) { Ok(self.promise.take()) } else { Err(self) }
+        if self.wait(after(limit)) { Ok(self.take()) } else { Err(self) }
     }
 
     /// Cancels the task if it has not started, and returns whether it did.
@@ -58,20 +58,9 @@ impl<T> TaskHandle<T> {
         self.promise.done().is_set()
     }
 
-    /// The async form of a short spin: lets the runtime take a few turns, while that has been paying.
-    /// A runtime that goes to sleep instead takes longer to wake than a short task takes to run.
-    pub(crate) fn linger(&self) -> impl Future<Output = ()> {
-        let until = with_spinner(Spinner::should_spin).then(|| Instant::now() + LINGER);
-        std::future::poll_fn(move |cx| {
-            let Some(until) = until else { return Poll::Ready(()) };
-            let finished = self.is_finished();
-            if finished || Instant::now() >= until {
-                with_spinner(|spinner| spinner.learn(finished));
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        })
+    fn take(&self) -> Result<T, TaskError> {
+        fetch(&self.promise);
+        self.promise.take()
     }
 
     fn wait(&self, deadline: Option<Instant>) -> bool {
@@ -89,7 +78,7 @@ impl<T> Future for TaskHandle<T> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         if self.promise.done().watch(0, cx.waker()) {
-            Poll::Ready(self.promise.take())
+            Poll::Ready(self.take())
         } else {
             Poll::Pending
         }
@@ -125,6 +114,8 @@ const CLAIMED: u8 = 1;
 const CANCELLED: u8 = 2;
 const CANCELLED_HOLDING_PLACE: u8 = 3;
 
+/// In this order, so that a joiner that polls `done` does not take the worker's cache line.
+#[repr(C)]
 struct Shared<F, T> {
     state: AtomicU8,
     stage: Mutex<Stage<F, T>>,
@@ -201,6 +192,7 @@ where
     const CANCELLABLE: bool = true;
 
     fn claim(&mut self) -> Claim {
+        fetch(&self.0);
         match self.0.leave_queued(CLAIMED) {
             Ok(_) => Claim::Live,
             Err(state) => Claim::Dead { holds_place: state == CANCELLED_HOLDING_PLACE },

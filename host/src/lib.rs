@@ -31,6 +31,8 @@
 
 // A module imports from its own group or those above it, and never in a cycle.
 mod error;
+mod poison;
+mod prefetch;
 mod settings;
 mod sync;
 mod task;

@@ -1,19 +1,35 @@
 //! The executor's one path to threads and atomics. The loom models put their own module here.
 
-use std::sync::PoisonError;
+use std::ops::RangeInclusive;
+pub(crate) use std::sync::Mutex;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
-pub(crate) use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 pub(crate) use std::{thread, thread_local};
 
-pub(crate) use crossbeam::queue::ArrayQueue;
+pub(crate) use crate::poison::lock;
 
 /// Whether threads spin or nap before they wait in earnest. Correctness never depends on it.
 pub(crate) const LINGERS: bool = true;
 
-/// Locks a mutex. No user code runs under ours, so poison carries no news.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// From 16 KiB, below which the two ends of a ring disturb each other's caches, to 256 KiB.
+pub(crate) const RING_SIZES: RangeInclusive<usize> = 256..=4096;
+
+/// Does nothing. The model checker knows `SeqCst` only in fences, so its version is one.
+#[inline(always)]
+pub(crate) fn after_seq_cst_write() {}
+
+/// An `UnsafeCell` whose every use the model checker can see.
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
 }
 
 /// Parks this thread, which may wake early. Returns `false`, unparked, once the deadline has passed.

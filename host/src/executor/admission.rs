@@ -11,7 +11,7 @@ use super::queue::Entry;
 use super::roster::{Grant, Refusal, Roster};
 use crate::stats::{Count, Stamp, now};
 use crate::sync::lock;
-use crate::task::{Work, erase};
+use crate::task::{Task, Work, erase};
 use crate::wait::wake;
 
 /// Wakers to wake once the lock is released.
@@ -44,6 +44,7 @@ impl Executor {
     /// Finds a place for a newcomer.
     #[inline(always)]
     pub(crate) fn admit(&self) -> Result<Place<'_>, Refusal> {
+        self.await_batch_of_places();
         match self.places.take(self.sizes.queue_capacity.load(Relaxed)) {
             Take::Ticket(ticket) => Ok(self.place(Source::Ticket(ticket))),
             Take::Full => Err(Refusal::Full),
@@ -150,9 +151,17 @@ impl Executor {
     }
 
     #[inline(always)]
-    fn enqueue(&self, work: impl Work, stamp: Stamp) {
-        if let Some(need) = self.queue.push(|| Entry { task: erase(work), stamp }) {
-            self.attend_to(need);
+    fn enqueue<W: Work>(&self, work: W, stamp: Stamp) {
+        let stamp = self.expiry.stamp(stamp);
+        let swelled = if Task::fits::<W>() {
+            self.queue.push(stamp, || erase(work))
+        } else {
+            // This may allocate, which the queue must not wait for.
+            let task = erase(work);
+            self.queue.push(stamp, || task)
+        };
+        if swelled || self.expiry.awaits_a_task() {
+            self.plan_sweep();
         }
         self.idle.announce_task();
     }

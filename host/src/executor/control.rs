@@ -20,9 +20,7 @@ impl Executor {
             self.sizes.core_threads.store(settings.core_threads, Relaxed);
             self.sizes.max_threads.store(settings.max_threads, Relaxed);
             self.sizes.queue_capacity.store(settings.queue_capacity, Relaxed);
-            let timeout = settings.queue_timeout.map_or(0, |timeout| timeout.as_nanos());
-            self.sizes.queue_timeout.store(timeout.try_into().unwrap_or(u64::MAX), Relaxed);
-            self.queue.set_timed(timeout > 0);
+            self.expiry.set_timeout(settings.queue_timeout);
 
             let fewer = old.queue_capacity.saturating_sub(settings.queue_capacity);
             self.places.seize(fewer);
@@ -32,7 +30,7 @@ impl Executor {
             while self.wants_another_thread(roster) && self.start_free_thread(roster).is_ok() {}
             self.serve_line(roster, wakers);
         });
-        self.replan_sweep();
+        self.plan_sweep();
         self.idle.wake_all();
     }
 

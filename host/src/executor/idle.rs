@@ -4,14 +4,15 @@
 //! while a task is queued and a worker is asleep, some worker is searching. So a submitter wakes a
 //! worker only if none is searching, which under load is seldom.
 //!
-//! | Who | Writes | Fence, then reads | And so |
+//! | Who | Writes | Then reads | And so |
 //! |---|---|---|---|
 //! | submitter | the queue | these counts | wakes one, if none searches |
 //! | searcher going to sleep | these counts | the queue | stays up, if a task is there |
 //! | searcher that stops | these counts | the queue | wakes one, if it was the last and a task is there |
 //!
-//! The fences are `SeqCst`, so of a submitter and a searcher at least one sees the other's write. A
-//! searcher that stops passes the duty on *before* it runs its task, which may never end.
+//! A submitter's write and read are `SeqCst`, and a searcher has a `SeqCst` fence between its own, so
+//! at least one of them sees the other's write. What a searcher sees may be an unfinished push, which
+//! it waits for. One that stops passes the duty on *before* it runs its task, which may never end.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -74,11 +75,10 @@ pub(super) struct Idle {
 }
 
 impl Idle {
-    /// Call after queueing a task.
+    /// Call after queueing a task. The queue ends each change with a `SeqCst` write or fence.
     #[inline(always)]
     pub(super) fn announce_task(&self) {
-        fence(SeqCst);
-        if self.counts().all_asleep() {
+        if Counts(self.counts.load(SeqCst)).all_asleep() {
             self.wake_one_if(Counts::all_asleep);
         }
     }

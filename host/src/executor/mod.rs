@@ -8,7 +8,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | [`places`] | the two counters that make capacity exact |
-//! | [`queue`] | the tasks, in order |
+//! | [`queue`] | the tasks, in order, in a [`ring`] and beyond it |
 //! | [`idle`] | the workers with nothing to do, and the protocol that wakes them |
 //! | [`lobby`] | threads in their first millisecond of waiting for room |
 //! | [`roster`] | all that changes under the pool's lock: sizes, threads, the line of waiters |
@@ -19,24 +19,31 @@
 //! |---|---|
 //! | [`admission`] | finds a place for a task, and gives it back |
 //! | [`waiting`] | waits for a place |
-//! | [`worker`] | a worker's life, from start to retirement |
-//! | [`removal`] | cancels, evicts and expires queued tasks |
+//! | [`staff`] | starts threads, and sees them off |
+//! | [`worker`] | runs tasks, sleeps and retires |
+//! | [`flood`] | keeps submitters and workers a batch apart |
+//! | [`removal`] | cancels and evicts queued tasks |
+//! | [`expiry`] | expires them |
 //! | [`control`] | reconfigures and shuts down |
 //! | [`report`] | reads the load and the statistics |
 
 mod admission;
 mod control;
+mod expiry;
+mod flood;
 mod idle;
 mod lobby;
 mod places;
 mod queue;
 mod removal;
 mod report;
+mod ring;
 mod roster;
+mod staff;
 mod waiting;
 mod worker;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 use crossbeam::utils::CachePadded;
@@ -44,14 +51,14 @@ use crossbeam::utils::CachePadded;
 pub(crate) use admission::Place;
 pub(crate) use removal::Doomed;
 pub(crate) use roster::Refusal;
+pub(crate) use staff::Hooks;
 pub(crate) use waiting::Spot;
-pub(crate) use worker::Hooks;
 
 use crate::settings::Settings;
 use crate::stats::{Sampler, Tally};
 use crate::sync::Mutex;
 use crate::task::Context;
-use crate::wait::{Latch, timer::Alarm};
+use crate::wait::Latch;
 
 pub(crate) struct Executor {
     places: places::Places,
@@ -66,8 +73,7 @@ pub(crate) struct Executor {
     reserved: CachePadded<AtomicUsize>,
     /// Callers that are waiting for room, in the lobby or the line.
     waiters: CachePadded<AtomicUsize>,
-    /// Set for the oldest queued task's `queue_timeout`.
-    sweep: Mutex<Option<Alarm>>,
+    expiry: expiry::Expiry,
     terminated: Latch,
     tally: Arc<Tally>,
     /// Tasks that evict others are numbered apart from the rest, so they have a sampler apart.
@@ -85,8 +91,6 @@ struct Sizes {
     max_threads: AtomicUsize,
     queue_capacity: AtomicUsize,
     threads: AtomicUsize,
-    /// In nanoseconds; zero is none.
-    queue_timeout: AtomicU64,
 }
 
 impl Executor {
@@ -108,7 +112,7 @@ impl Executor {
             dead: CachePadded::default(),
             reserved: CachePadded::default(),
             waiters: CachePadded::default(),
-            sweep: Mutex::new(None),
+            expiry: expiry::Expiry::default(),
             terminated: Latch::default(),
             tally,
             sampler: Sampler::new(),

@@ -3,22 +3,22 @@
 //! Tasks go through a ring of modest size, which takes no lock. When that is full they go to the *spill*,
 //! behind a lock, and so does every later task until the spill is empty again. The spill drains into
 //! the ring, so everything in the ring is older than everything in the spill.
-//!
-//! Only the spill can be looked into. While tasks can expire, all of them stay there.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 use crossbeam::utils::CachePadded;
 
-use crate::stats::{Stamp, now};
-use crate::sync::{ArrayQueue, AtomicBool, LINGERS, Mutex, lock, thread};
+use super::ring::Ring;
+use crate::stats::Stamp;
+use crate::sync::{AtomicBool, LINGERS, Mutex, RING_SIZES, fence, lock, thread};
 use crate::task::Task;
 use crate::wait::pause;
 
-/// 256 KiB.
-const LARGEST_RING: usize = 4096;
+const LARGEST_RING: usize = *RING_SIZES.end();
+/// How many entries the spill keeps room for, once it has needed them.
+const KEPT_SPILL: usize = 4096;
 /// How many tasks move to the ring under one hold of the lock.
 const REFILL: usize = 256;
 /// In nanoseconds, with the clock's own cost.
@@ -31,22 +31,18 @@ pub(super) struct Entry {
     pub(super) stamp: Stamp,
 }
 
-/// What the queue needs of the timer, now that it has one more task.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
-    /// The task is the oldest that can expire.
-    Expiry,
-    /// The spill has grown. Shrinking it at every ebb of a flood would cost more than the tasks.
-    Trim,
+impl Entry {
+    #[inline(always)]
+    fn of((task, note): (Task, u64)) -> Self {
+        Self { task, stamp: Stamp::from_bits(note) }
+    }
 }
 
 pub(super) struct Queue {
-    ring: ArrayQueue<Entry>,
+    ring: Ring<Task>,
     /// Whether the spill holds tasks. It is cleared, with `Release`, only once they are in the
     /// ring, so whoever acquires it before looking at the ring misses no task on its way over.
     spilled: AtomicBool,
-    /// Whether tasks can expire. It changes under the lock.
-    timed: AtomicBool,
     spill: CachePadded<Mutex<VecDeque<Entry>>>,
     /// A hint, which nothing relies on.
     tiny_tasks: CachePadded<std::sync::atomic::AtomicBool>,
@@ -55,38 +51,46 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn new(places: usize) -> Self {
         Self {
-            ring: ArrayQueue::new(places.next_power_of_two().min(LARGEST_RING)),
+            ring: Ring::new(places.next_power_of_two().clamp(*RING_SIZES.start(), LARGEST_RING)),
             spilled: AtomicBool::new(false),
-            timed: AtomicBool::new(false),
             tiny_tasks: CachePadded::default(),
             spill: Mutex::new(VecDeque::new()).into(),
         }
     }
 
-    /// The entry is made on the spot, as copying a freshly written one stalls the processor.
+    /// Returns whether the spill has grown, and so will need a [trim](Self::trim).
+    ///
+    /// The task is made [in place](Ring::push), as copying a freshly written one stalls the processor.
     #[inline(always)]
-    pub(super) fn push(&self, entry: impl FnOnce() -> Entry) -> Option<Need> {
-        if self.spilled.load(Acquire) || self.timed.load(Relaxed) {
-            return self.push_to_spill(entry());
+    pub(super) fn push(&self, stamp: Stamp, task: impl FnOnce() -> Task) -> bool {
+        if self.spilled.load(Acquire) {
+            return self.push_to_spill(Entry { task: task(), stamp });
         }
-        match self.ring.push(entry()) {
-            Ok(()) => None,
-            Err(entry) => self.push_past_full_ring(entry),
-        }
+        (self.ring.push(stamp.to_bits(), task))
+            .is_err_and(|task| self.push_past_full_ring(Entry { task: task(), stamp }))
     }
 
     #[cold]
-    fn push_past_full_ring(&self, entry: Entry) -> Option<Need> {
+    fn push_past_full_ring(&self, entry: Entry) -> bool {
         self.let_workers_catch_up();
         if self.spilled.load(Acquire) {
             return self.push_to_spill(entry);
         }
-        self.push_to_spill(self.ring.push(entry).err()?)
+        self.push_to_ring(entry).is_err_and(|entry| self.push_to_spill(entry))
+    }
+
+    fn push_to_ring(&self, Entry { task, stamp }: Entry) -> Result<(), Entry> {
+        self.ring.push(stamp.to_bits(), || task).map_err(|task| Entry { task: task(), stamp })
+    }
+
+    #[inline]
+    fn pop_from_ring(&self) -> Option<Entry> {
+        self.ring.pop().map(Entry::of)
     }
 
     /// Workers take half a ring of tiny tasks in less time than spilling them would cost.
     fn let_workers_catch_up(&self) {
-        if LINGERS && self.has_tiny_tasks() && !self.timed.load(Relaxed) {
+        if LINGERS && self.has_tiny_tasks() {
             let give_up = Instant::now() + RING_PATIENCE;
             while self.spilled.load(Relaxed) || self.ring.len() > LARGEST_RING / 2 {
                 if Instant::now() >= give_up {
@@ -112,41 +116,58 @@ impl Queue {
     }
 
     #[inline(never)]
-    fn push_to_spill(&self, mut entry: Entry) -> Option<Need> {
-        let (need, len) = self.with_spill(|spill| {
-            let (timed, room) = (self.timed.load(Relaxed), spill.capacity());
-            if timed {
-                entry.ensure_stamp();
-            }
+    fn push_to_spill(&self, entry: Entry) -> bool {
+        let (grew, len) = self.with_spill(|spill| {
+            let room = spill.capacity();
             spill.push_back(entry);
-            let grew = (spill.capacity() > room.max(LARGEST_RING)).then_some(Need::Trim);
-            (grew.or((timed && spill.len() == 1).then_some(Need::Expiry)), spill.len())
+            (spill.capacity() > room.max(KEPT_SPILL), spill.len())
         });
+        // With the fences of `idle`, as the ring's write is.
+        fence(SeqCst);
         if len % 64 == 0 {
             self.let_workers_catch_up();
         }
-        need
+        grew
+    }
+
+    /// Gives the oldest task to `consume`, if it is ready in the ring.
+    #[inline(always)]
+    pub(super) fn poll_ring<R>(&self, consume: impl FnOnce(Entry) -> R) -> Option<R> {
+        self.ring.poll(|task, note| consume(Entry::of((task, note))))
+    }
+
+    /// Like [`pop`](Self::pop), but it does not disturb the submitters, or wait for one.
+    #[inline(always)]
+    pub(super) fn poll(&self) -> Option<Entry> {
+        self.poll_ring(|entry| entry).or_else(|| self.pop_if_spilled())
     }
 
     /// The oldest task. While tasks move to the ring this can miss them; `is_empty` cannot.
-    #[inline(always)]
+    #[inline]
     pub(super) fn pop(&self) -> Option<Entry> {
-        match self.ring.pop() {
-            None if self.spilled.load(Acquire) => self.pop_from_spill(),
-            found => found,
-        }
+        self.pop_from_ring().or_else(|| self.pop_if_spilled())
+    }
+
+    /// As [`Ring::fetch_if_ready`].
+    pub(super) fn fetch_if_ready(&self, count: u64) -> bool {
+        self.ring.fetch_if_ready(count)
+    }
+
+    #[inline(always)]
+    fn pop_if_spilled(&self) -> Option<Entry> {
+        if self.spilled.load(Acquire) { self.pop_from_spill() } else { None }
     }
 
     #[inline(never)]
     fn pop_from_spill(&self) -> Option<Entry> {
         self.with_spill(|spill| {
             // Another worker may have refilled the ring while this one waited for the lock.
-            if let Some(older) = self.ring.pop() {
+            if let Some(older) = self.pop_from_ring() {
                 return Some(older);
             }
             let oldest = spill.pop_front();
-            for _ in 0..if self.timed.load(Relaxed) { 0 } else { REFILL.min(spill.len()) } {
-                if let Some(Err(entry)) = spill.pop_front().map(|entry| self.ring.push(entry)) {
+            for _ in 0..REFILL.min(spill.len()) {
+                if let Some(Err(entry)) = spill.pop_front().map(|entry| self.push_to_ring(entry)) {
                     spill.push_front(entry);
                     break;
                 }
@@ -155,47 +176,49 @@ impl Queue {
         })
     }
 
-    /// The oldest task that can expire, if it was queued before `time`.
-    pub(super) fn pop_older_than(&self, time: u64) -> Option<Entry> {
-        let is_older = |entry: &mut Entry| entry.stamp.time().is_some_and(|at| at < time);
-        self.with_spill(|spill| spill.pop_front_if(is_older))
-    }
-
-    /// When the oldest task that can expire was queued.
-    pub(super) fn oldest_time(&self) -> Option<u64> {
-        self.with_spill(|spill| spill.front()?.stamp.time())
-    }
-
-    /// Sets whether tasks can expire. Those that were not timed count as queued now.
-    pub(super) fn set_timed(&self, timed: bool) {
+    /// The oldest task, if its stamp is `wanted`. In a race it may miss the task.
+    pub(super) fn pop_if(&self, wanted: impl Fn(Stamp) -> bool) -> Option<Entry> {
         self.with_spill(|spill| {
-            if !self.timed.swap(timed, Relaxed) && timed {
-                self.empty_ring_into(spill);
-                spill.iter_mut().for_each(Entry::ensure_stamp);
+            if self.ring.is_empty() {
+                return spill.pop_front_if(|entry| wanted(entry.stamp));
             }
-        });
+            let wanted = |note| wanted(Stamp::from_bits(note));
+            self.ring.poll_if(wanted, |task, note| Entry::of((task, note)))
+        })
+    }
+
+    pub(super) fn oldest_stamp(&self) -> Option<Stamp> {
+        self.with_spill(|spill| {
+            self.ring.first_note().map(Stamp::from_bits).or_else(|| Some(spill.front()?.stamp))
+        })
     }
 
     /// Takes out the tasks that `wanted` picks, oldest first. The rest keep their order.
+    ///
+    /// A worker that looks at just this moment can miss them, so the caller wakes one after.
     pub(super) fn extract(&self, wanted: impl Fn(&Task) -> bool) -> VecDeque<Entry> {
-        self.with_spill(|spill| {
-            self.empty_ring_into(spill);
-            let (taken, kept) = spill.drain(..).partition(|entry| wanted(&entry.task));
+        let taken = self.with_spill(|spill| {
+            self.spilled.store(true, Release);
+            let all = std::iter::from_fn(|| self.pop_from_ring()).chain(spill.drain(..));
+            let (taken, kept) = all.partition(|entry| wanted(&entry.task));
             *spill = kept;
             taken
-        })
+        });
+        // As in `push_to_spill`, since the rest have just been put there.
+        fence(SeqCst);
+        taken
     }
 
     /// Whether the spill has more memory than an idle pool should keep.
     pub(super) fn is_swollen(&self) -> bool {
-        self.with_spill(|spill| spill.capacity() > LARGEST_RING)
+        self.with_spill(|spill| spill.capacity() > KEPT_SPILL)
     }
 
     /// Frees the spill's memory, if little of it is in use.
     pub(super) fn trim(&self) {
         self.with_spill(|spill| {
             if spill.len() < spill.capacity() / 4 {
-                spill.shrink_to((spill.len() * 2).max(LARGEST_RING));
+                spill.shrink_to((spill.len() * 2).max(KEPT_SPILL));
             }
         });
     }
@@ -208,13 +231,6 @@ impl Queue {
         self.with_spill(|spill| spill.len() + self.ring.len())
     }
 
-    /// A worker that looks at just this moment can miss these tasks, so the caller wakes one after.
-    fn empty_ring_into(&self, spill: &mut VecDeque<Entry>) {
-        self.spilled.store(true, Release);
-        let older: Vec<Entry> = std::iter::from_fn(|| self.ring.pop()).collect();
-        older.into_iter().rev().for_each(|entry| spill.push_front(entry));
-    }
-
     fn with_spill<T>(&self, change: impl FnOnce(&mut VecDeque<Entry>) -> T) -> T {
         let mut spill = lock(&self.spill);
         let result = change(&mut spill);
@@ -222,13 +238,5 @@ impl Queue {
             self.spilled.store(!spill.is_empty(), Release);
         }
         result
-    }
-}
-
-impl Entry {
-    fn ensure_stamp(&mut self) {
-        if self.stamp == Stamp::NONE {
-            self.stamp = Stamp::unrecorded(now());
-        }
     }
 }

@@ -1,23 +1,18 @@
-//! The ways that a queued task ends without running: cancellation, eviction and expiry.
+//! The ways that a queued task ends without running: cancellation, eviction and [expiry](super::expiry).
 //!
 //! A task's destructor is user code, which may submit to this pool or drop its last handle. So the
 //! task's place is dealt with first, and the task is dropped after.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use super::Executor;
 use super::admission::{Place, Source};
-use super::queue::{Entry, Need};
+use super::queue::Entry;
 use super::roster::Refusal;
 use crate::error::TaskError;
-use crate::stats::{Count, now};
-use crate::sync::{lock, thread};
+use crate::stats::Count;
+use crate::sync::thread;
 use crate::task::{Claim, Lost, Task};
-use crate::wait::{after, timer::Alarm};
-
-/// How often a queue that has swollen is looked at.
-const TRIM_AFTER: Duration = Duration::from_millis(250);
 
 /// Room for a task that has lost its place. Dropping this abandons it.
 pub(crate) struct Doomed<'a> {
@@ -34,7 +29,7 @@ impl<'a> Doomed<'a> {
 
     /// A job is abandoned at once: it goes to its store, which stays open while the place is held.
     #[inline(always)]
-    fn hold(&mut self, task: Task, why: Lost) {
+    pub(super) fn hold(&mut self, task: Task, why: Lost) {
         self.executor.tally.add(count_of(why), 1);
         self.why = Some(why);
         if task.is_storable() {
@@ -117,59 +112,5 @@ impl Executor {
             self.dead.fetch_sub(1, Relaxed);
         }
         claim
-    }
-
-    /// In nanoseconds.
-    pub(super) fn queue_timeout(&self) -> Option<u64> {
-        Some(self.sizes.queue_timeout.load(Relaxed)).filter(|&nanos| nanos > 0)
-    }
-
-    /// Sees to it that a sweep is planned in time.
-    #[cold]
-    pub(super) fn attend_to(&self, need: Need) {
-        let mut sweep = lock(&self.sweep);
-        // A sweep that is planned already comes before this task can expire.
-        if sweep.is_none() || need == Need::Trim {
-            *sweep = self.next_sweep();
-        }
-    }
-
-    /// Plans the next sweep afresh.
-    pub(super) fn replan_sweep(&self) {
-        let mut sweep = lock(&self.sweep);
-        *sweep = self.next_sweep();
-    }
-
-    /// With no timer there is no sweep, and tasks expire when a worker reaches them.
-    fn next_sweep(&self) -> Option<Alarm> {
-        let expiry = self.queue_timeout().zip(self.queue.oldest_time()).map(|(timeout, oldest)| {
-            Duration::from_nanos(oldest.saturating_add(timeout).saturating_sub(now()))
-        });
-        // No later than a task that is queued from now on could expire.
-        let soon =
-            self.queue_timeout().map_or(TRIM_AFTER, |t| TRIM_AFTER.min(Duration::from_nanos(t)));
-        let trim = self.queue.is_swollen().then_some(soon);
-        let at = after(expiry.into_iter().chain(trim).min()?)?;
-        let executor = self.me.clone();
-        Alarm::set(at, move || {
-            executor.upgrade().inspect(|executor| executor.sweep());
-        })
-    }
-
-    /// Expires the tasks that have been queued too long, and frees memory that a burst left behind.
-    fn sweep(&self) {
-        self.queue.trim();
-        let cutoff = self.queue_timeout().map_or(0, |timeout| now().saturating_sub(timeout));
-        while let Some(mut entry) = self.queue.pop_older_than(cutoff) {
-            let claim = self.claim(&mut entry);
-            let mut expired = Doomed::nobody(self);
-            if claim == Claim::Live {
-                expired.hold(entry.task, Lost::Expired);
-            }
-            if claim != (Claim::Dead { holds_place: false }) {
-                self.free_unused_place();
-            }
-        }
-        self.replan_sweep();
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError};
 use std::task::Waker;
 use std::time::Instant;
 
 use super::places::Signs;
 use super::queue::Entry;
+use crate::poison;
 use crate::settings::{Growth, Settings};
 use crate::stats::{Tally, Timed};
 use crate::sync::{Mutex, lock, thread};
@@ -58,7 +59,7 @@ pub(super) struct Desk {
 
 impl Desk {
     pub(super) fn note_times(&self, timed: Timed, tally: &Tally) {
-        let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut times = poison::lock(&self.times);
         let room = MOST_NOTES - times.len();
         times.reserve_exact(room);
         times.push(timed);
@@ -68,7 +69,7 @@ impl Desk {
     }
 
     pub(super) fn hand_in_times(&self, tally: &Tally) {
-        tally.record_times(&mut self.times.lock().unwrap_or_else(PoisonError::into_inner));
+        tally.record_times(&mut poison::lock(&self.times));
     }
 
     /// Gives a new thread its first task, or tells it that none is coming.

@@ -1,6 +1,6 @@
-//! A worker's life.
+//! A worker: it runs tasks, searches for more, sleeps and retires.
 //!
-//! A thread adds its place only once it has started, and leaves only by taking a place away:
+//! It leaves only by taking a place away:
 //!
 //! - A surplus worker that ends a task keeps that task's place.
 //! - An idle worker takes a free place, and only while there are fewer tasks than threads. So the
@@ -9,89 +9,30 @@
 //!
 //! Shutdown needs no more: each idle worker tries to leave, and wakes the next as it does.
 
-use std::cell::Cell;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use brimful_core::abi::panics::contain;
-
 use super::Executor;
 use super::idle::Sleeper;
 use super::queue::Entry;
-use super::roster::{Desk, Member, Roster};
+use super::roster::Desk;
 use crate::error::TaskError;
 use crate::stats::{Count, Timed, now};
-use crate::sync::{LINGERS, lock, thread, thread_local};
+use crate::sync::{LINGERS, lock, thread};
 use crate::task::{Claim, Lost, Notice, Outcome};
-use crate::wait::{Mode, Pace, Spinner, drive, pause, stand_back, timer};
+use crate::wait::{Mode, Pace, Spinner, drive, stand_back};
 
 /// With this many searching, the next idle worker goes straight to sleep.
 const MOST_SPINNERS: u64 = 2;
-/// How long a worker that has caught up with a flood leaves the queue alone, in pauses.
-const FLOOD_PAUSE: u32 = 128;
 /// How soon a thread that was kept past its time, by a reserved place, tries to retire again.
 const RETIRE_AGAIN: Duration = Duration::from_millis(10);
 
 /// How many tasks in a row a worker runs before it may step aside for another.
-const TURN: u32 = 6;
+const TURN: u64 = 6;
 const SEARCH_PACE: Pace = Pace { polls: 64, pauses: 1 };
 
-// The address of the executor that this thread works for.
-thread_local!(static EMPLOYER: Cell<usize> = const { Cell::new(0) });
-
-/// What each thread runs first and last.
-#[derive(Clone, Default)]
-pub(crate) struct Hooks {
-    pub(crate) on_start: Option<Arc<dyn Fn() + Send + Sync>>,
-    pub(crate) on_stop: Option<Arc<dyn Fn() + Send + Sync>>,
-}
-
-impl Executor {
-    /// Whether this thread is one that the pool's termination waits for.
-    #[inline]
-    pub(crate) fn is_own_thread(&self) -> bool {
-        EMPLOYER.with(Cell::get) == std::ptr::from_ref(self).addr()
-    }
-
-    /// Whether this thread may wait for the pool to terminate.
-    pub(crate) fn may_be_awaited(&self) -> bool {
-        !self.is_own_thread() && !timer::is_current_thread()
-    }
-
-    /// Marks this thread as one that the pool's termination waits for.
-    pub(crate) fn adopt_this_thread(&self) {
-        EMPLOYER.with(|employer| employer.set(std::ptr::from_ref(self).addr()));
-    }
-
-    /// Starts a thread whose place is taken from the start. It waits to be briefed.
-    pub(super) fn start_thread_for_task(&self, roster: &mut Roster) -> io::Result<Arc<Desk>> {
-        let executor = self.me.upgrade().expect("the caller holds the executor");
-        let (number, desk) = (roster.threads_started + 1, Arc::new(Desk::default()));
-        let mut builder =
-            thread::Builder::new().name(format!("{}{number}", roster.settings.thread_prefix));
-        if let Some(bytes) = roster.settings.stack_size {
-            builder = builder.stack_size(bytes);
-        }
-        let own_desk = Arc::clone(&desk);
-        let thread = builder.spawn(move || Worker::new(&executor, &own_desk).live(number))?;
-        roster.members.insert(number, Member { desk: Arc::clone(&desk), thread });
-        roster.threads_started = number;
-        roster.threads += 1;
-        roster.peak_threads = roster.peak_threads.max(roster.threads);
-        Ok(desk)
-    }
-
-    /// Starts a thread that goes straight to the queue.
-    pub(super) fn start_free_thread(&self, roster: &mut Roster) -> io::Result<()> {
-        self.start_thread_for_task(roster)?.brief(None);
-        self.places.grant(1);
-        Ok(())
-    }
-}
-
-struct Worker<'a> {
+pub(super) struct Worker<'a> {
     executor: &'a Executor,
     desk: &'a Desk,
     sleeper: Arc<Sleeper>,
@@ -110,7 +51,7 @@ enum Plan {
 }
 
 impl<'a> Worker<'a> {
-    fn new(executor: &'a Executor, desk: &'a Desk) -> Self {
+    pub(super) fn new(executor: &'a Executor, desk: &'a Desk) -> Self {
         Self {
             executor,
             desk,
@@ -122,49 +63,40 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn live(mut self, number: u64) {
-        let executor = self.executor;
-        executor.adopt_this_thread();
-        let _ = contain(|| executor.hooks.on_start.as_ref().map(|hook| hook()));
+    /// Runs tasks until it retires.
+    pub(super) fn work(mut self) {
         drive(self.desk.briefed.wait(Mode::Blocking, None));
-        let first = lock(&self.desk.first).take();
-        if first.is_none_or(|entry| self.run(entry)) {
-            self.work();
-        }
-        // If the pool is closing, the next idle worker may be free to leave now.
-        if executor.is_closed() {
-            executor.idle.wake_one();
-        }
-        let _ = contain(|| executor.hooks.on_stop.as_ref().map(|hook| hook()));
-        executor.depart(number);
-    }
-
-    fn work(&mut self) {
-        let mut streak = 0u32;
-        loop {
-            let entry = match self.executor.queue.pop() {
-                Some(entry) => entry,
-                None => match self.search(std::mem::take(&mut streak) > 1) {
-                    Some(entry) => entry,
-                    None => return,
-                },
-            };
-            streak = streak.saturating_add(1);
-            if !self.run(entry) {
+        let mut next = lock(&self.desk.first).take();
+        while next.is_none_or(|entry| self.run(entry))
+            && let Some(in_flood) = self.drain_ring()
+        {
+            next = self.executor.queue.poll().or_else(|| self.search(in_flood));
+            if next.is_none() {
                 return;
             }
+        }
+    }
+
+    /// Runs tasks while the ring has one ready, and returns whether it had any. `None` means that
+    /// the worker has retired.
+    #[inline(never)]
+    fn drain_ring(&mut self) -> Option<bool> {
+        let queue = &self.executor.queue;
+        let mut streak = 0u64;
+        while let Some(stays) = queue.poll_ring(|entry| self.run(entry)) {
+            if !stays {
+                return None;
+            }
+            streak += 1;
             // One worker alone drains tiny tasks faster than two. The one that has been at it longer
             // steps aside, and offers its core.
-            if self.ended_by_others > 0
-                && streak > TURN
-                && LINGERS
-                && self.executor.queue.has_tiny_tasks()
-            {
+            if LINGERS && self.ended_by_others > 0 && streak >= TURN && queue.has_tiny_tasks() {
                 thread::yield_now();
                 stand_back();
-                streak = 2;
+                streak = 1;
             }
         }
+        Some(streak > 0)
     }
 
     /// Runs one task, and returns whether the worker stays.
@@ -203,7 +135,7 @@ impl<'a> Worker<'a> {
         let executor = self.executor;
         let started = now();
         let waited = started.saturating_sub(queued_at);
-        if executor.queue_timeout().is_some_and(|timeout| waited > timeout) {
+        if executor.expiry.timeout().is_some_and(|timeout| waited > timeout) {
             *notice = task.abandon(Lost::Expired, executor.context());
             return Outcome::Expired;
         }
@@ -245,15 +177,13 @@ impl<'a> Worker<'a> {
         let mut others = (!idle.is_nobody_asleep()).then(|| idle.start_searching());
         let mut found = None;
         if others.is_none_or(|others| others < MOST_SPINNERS) {
-            let batch = self.executor.sizes.queue_capacity.load(Relaxed) / 8;
             let others_in_flood = self.ended_by_others > 8 && queue.has_tiny_tasks();
             // A worker that keeps up with a flood sees one task at a time, so now and then it checks.
             self.searches = self.searches.wrapping_add(1);
-            if LINGERS && (in_flood || others_in_flood || self.searches == 0) {
-                // Right behind the submitter, the two would fight over every cache line.
-                pause(FLOOD_PAUSE.min(batch as u32));
+            if in_flood || others_in_flood || self.searches == 0 {
+                self.executor.await_batch_of_tasks();
             }
-            found = self.spinner.spin(SEARCH_PACE, || queue.pop());
+            found = self.spinner.spin(SEARCH_PACE, || queue.poll());
         }
         let mut idle_since = None;
         while found.is_none() {
@@ -321,23 +251,6 @@ impl Executor {
             Outcome::Failed => self.tally.lose(Count::Failed, None, &"a task returned an error"),
             Outcome::Panicked => self.tally.lose(Count::Panicked, None, &"a task panicked"),
             Outcome::Expired => self.tally.lose(Count::Expired, None, &TaskError::Expired),
-        }
-    }
-
-    /// A thread's last step.
-    fn depart(&self, number: u64) {
-        let last = self.with_roster(|roster, _| {
-            let me = roster.members.remove(&number).expect("a thread departs once");
-            roster.completed_by_departed += me.desk.completed.load(Relaxed);
-            me.desk.hand_in_times(&self.tally);
-            if !roster.closed {
-                roster.departed.clear();
-            }
-            roster.departed.push(me.thread);
-            roster.closed && roster.members.is_empty()
-        });
-        if last {
-            self.terminate();
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::handle::{TaskHandle, promise};
 use crate::jobs::Storable;
 use crate::overflow::{Route, Way};
 use crate::task::{Closure, Spanned, Work, erase};
-use crate::wait::{Mode, drive};
+use crate::wait::{Mode, drive, linger};
 
 /// Where a task went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,7 @@ impl Pool {
             }
         }
         let mut task = CancelOnDrop(self.submit_async(task).await.map_err(OffloadError::Rejected)?);
-        task.0.linger().await;
+        linger(|| task.0.is_finished()).await;
         (&mut task.0).await.map_err(OffloadError::Task)
     }
 

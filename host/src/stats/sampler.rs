@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use crate::poison::lock;
 use crate::wait::timer::Alarm;
 
 /// How many tasks of each second are all timed.
@@ -41,6 +42,16 @@ impl Stamp {
 
     fn sampled(at: u64) -> Self {
         Self(at << 2 | 3)
+    }
+
+    #[inline]
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    #[inline]
+    pub(crate) fn to_bits(self) -> u64 {
+        self.0
     }
 
     #[inline]
@@ -107,9 +118,7 @@ impl Sampler {
                 sampler.timed_below.store(u64::MAX, Relaxed);
             }
         });
-        if let Ok(mut reopen) = self.reopen.lock() {
-            *reopen = alarm;
-        }
+        *lock(&self.reopen) = alarm;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use brimful_core::abi::panics::contain;
@@ -11,6 +11,7 @@ use crossbeam::utils::CachePadded;
 
 use super::histogram::Histogram;
 use super::snapshot::Stats;
+use crate::poison::lock;
 use crate::text::{clipped, printable};
 use crate::wait::timer::Alarm;
 
@@ -118,7 +119,7 @@ impl Tally {
         if self.hushed[count as usize].swap(true, SeqCst) {
             return;
         }
-        let mut log = self.log();
+        let mut log = lock(&self.log);
         log.reported[count as usize] += 1;
         if log.summary.is_none() {
             log.summary = self.summarise_later();
@@ -142,7 +143,7 @@ impl Tally {
     /// Logs the losses that have not been logged yet. Kinds that had none are no longer hushed.
     pub(crate) fn summarise(self: &Arc<Self>) {
         let mut line = String::new();
-        let mut log = self.log();
+        let mut log = lock(&self.log);
         for (count, name) in LOSSES {
             let unreported = || self.get(count).saturating_sub(log.reported[count as usize]);
             if unreported() == 0 {
@@ -165,7 +166,7 @@ impl Tally {
 
     /// Moves a worker's notes into the histograms.
     pub(crate) fn record_times(&self, notes: &mut Vec<Timed>) {
-        let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut times = lock(&self.times);
         for Timed { waited, ran, weight } in notes.drain(..) {
             times[0].record(waited, weight);
             times[1].record(ran, weight);
@@ -174,8 +175,7 @@ impl Tally {
 
     /// The shared counts and the histograms, to which the executor adds its own figures.
     pub(crate) fn snapshot(&self) -> Stats {
-        let [queue_wait, run_time] =
-            self.times.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let [queue_wait, run_time] = lock(&self.times).clone();
         Stats {
             threads: 0,
             peak_threads: 0,
@@ -207,9 +207,5 @@ impl Tally {
 
     pub(crate) fn get(&self, count: Count) -> u64 {
         self.counts[count as usize].load(SeqCst)
-    }
-
-    fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,23 +3,22 @@
 //! Whoever takes a task from the queue first [claims](Task::claim) it, and then either runs or
 //! abandons it. Both consume the task, so it has one fate; neither unwinds.
 
-mod large;
+mod recycled;
+mod shelf;
 mod slot;
 mod work;
 
-pub(crate) use slot::Slot;
+use recycled::Recycled;
+pub(crate) use slot::Task;
 pub(crate) use work::{Claim, Closure, Context, Lost, Notice, Notify, Outcome, Spanned, Work};
-
-/// Forty bytes of work, which with its vtable and the queue's own words fills one cache line.
-pub(crate) type Task = Slot<40>;
 
 /// Erases the type of `work`. Up to 40 bytes, that takes no allocation.
 #[inline(always)]
 pub(crate) fn erase<W: Work>(work: W) -> Task {
     if Task::fits::<W>() {
         Task::new(work)
-    } else if large::Recycled::<W>::FITS {
-        Task::new(large::Recycled::new(work))
+    } else if Recycled::<W>::FITS {
+        Task::new(Recycled::new(work))
     } else {
         Task::new(Box::new(work))
     }
@@ -64,6 +63,6 @@ mod tests {
                 each_fate(Bytes([0xa5; $size]), |bytes| *bytes == Bytes([0xa5; $size]));
             })*};
         }
-        check!(1 2 4 8 16 32 64 128 4096; [0 1 7 8 15 16 23 24 25 31 32 33 40 41 200 231 232 233 248 5000]);
+        check!(1 2 4 8 16 32 64 128 4096; [0 1 7 8 15 16 23 24 25 31 32 33 40 41 200 247 248 249 256 5000]);
     }
 }

@@ -1,6 +1,6 @@
 //! Work stored in place, with its type erased.
 //!
-//! 1. A slot's bytes hold a valid `W`, where `vtable` is that of `W`. [`Slot::new`] makes it so.
+//! 1. A slot's bytes hold a valid `W`, where `vtable` is that of `W`. [`Task::new`] makes it so.
 //! 2. The `W` need not be aligned there. It is only ever moved in and out, never borrowed in place.
 //! 3. It is moved out for good once: by `run` or `abandon`, which forget the slot, or by `drop`.
 //! 4. `W` is `Send`, so the slot may be. No `&self` method touches the `W`, so it may be `Sync`.
@@ -13,8 +13,11 @@ use brimful_core::abi::panics::contain;
 
 use super::work::{Claim, Context, Lost, Notice, Outcome, Work};
 
+/// With the vtable and the queue's own words, this fills one cache line.
+const BYTES: usize = 40;
+
 /// Any [`Work`] of up to `BYTES` bytes.
-pub(crate) struct Slot<const BYTES: usize> {
+pub(crate) struct Task {
     vtable: &'static VTable,
     bytes: MaybeUninit<[u8; BYTES]>,
 }
@@ -28,8 +31,8 @@ struct VTable {
     storable: bool,
 }
 
-impl<const BYTES: usize> Slot<BYTES> {
-    pub(super) const fn fits<W>() -> bool {
+impl Task {
+    pub(crate) const fn fits<W>() -> bool {
         size_of::<W>() <= BYTES
     }
 
@@ -82,7 +85,7 @@ impl<const BYTES: usize> Slot<BYTES> {
     }
 }
 
-impl<const BYTES: usize> Drop for Slot<BYTES> {
+impl Drop for Task {
     fn drop(&mut self) {
         // SAFETY: the bytes hold the vtable's `W` (1), and the slot is never used again (3).
         unsafe { (self.vtable.drop)(self.work()) }

@@ -86,11 +86,17 @@ impl Notice {
 }
 
 impl Drop for Notice {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        // This may be the last reference to a result, whose destructor may panic.
-        let _ = contain(|| self.0.take().map(|listener| listener.notify()));
+        self.0.take().map(deliver);
     }
+}
+
+/// Out of line, so that a task with no notice costs no call.
+#[inline(never)]
+fn deliver(listener: Arc<dyn Notify>) {
+    // This may be the last reference to a result, whose destructor may panic.
+    let _ = contain(move || listener.notify());
 }
 
 /// A closure whose result nobody waits for.

@@ -17,9 +17,11 @@ const WATCHED: u8 = 2;
 /// `watch` adds its waker and then sets `WATCHED`; `set` sets `SET`. Both change the same word, so
 /// whichever comes second sees the other, and no wake-up is lost.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Latch {
-    state: AtomicU8,
     wakers: Mutex<SmallVec<[(usize, Waker); 1]>>,
+    /// Last, so that a thread that polls it is far from what its owner keeps before the latch.
+    state: AtomicU8,
 }
 
 impl Latch {

@@ -1,6 +1,6 @@
 //! A short spin before parking, for as long as it pays.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use crate::sync::{LINGERS, thread};
@@ -68,6 +68,12 @@ impl Spinner {
         self.misses = if spin_paid { 0 } else { (self.misses + 1).min(MOST_MISSES) };
         self.skips = (1u16 << self.misses).saturating_sub(2);
     }
+}
+
+/// Lends the spinner with which this thread waits for results.
+pub(crate) fn with_spinner<T>(body: impl FnOnce(&mut Spinner) -> T) -> T {
+    std::thread_local!(static SPINNER: RefCell<Spinner> = const { RefCell::new(Spinner::new()) });
+    SPINNER.with_borrow_mut(body)
 }
 
 /// Idles for some tens of nanoseconds, `times` times, touching no shared memory.

@@ -2,11 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::thread::{self, Thread};
 use std::time::Instant;
 
 use brimful_core::abi::panics::contain;
+
+use crate::poison::lock;
 
 type Key = (Instant, u64);
 
@@ -23,10 +25,6 @@ static TIMER: Mutex<Timer> =
 
 thread_local!(static IS_TIMER: Cell<bool> = const { Cell::new(false) });
 
-fn timer() -> MutexGuard<'static, Timer> {
-    TIMER.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Whether this is the timer's thread, which must not wait for a pool.
 pub(crate) fn is_current_thread() -> bool {
     IS_TIMER.get()
@@ -38,7 +36,7 @@ pub(crate) struct Alarm(Key);
 impl Alarm {
     /// Gives `None` if the system will not start the timer's thread.
     pub(crate) fn set(at: Instant, action: impl FnOnce() + Send + 'static) -> Option<Self> {
-        let mut timer = timer();
+        let mut timer = lock(&TIMER);
         if timer.thread.is_none() {
             let started = thread::Builder::new().name("brimful-timer".into()).spawn(run).ok()?;
             timer.thread = Some(started.thread().clone());
@@ -56,7 +54,7 @@ impl Alarm {
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        let action = timer().alarms.remove(&self.0);
+        let action = lock(&TIMER).alarms.remove(&self.0);
         drop(action);
     }
 }
@@ -64,7 +62,7 @@ impl Drop for Alarm {
 fn run() {
     IS_TIMER.set(true);
     loop {
-        let mut timer = timer();
+        let mut timer = lock(&TIMER);
         let now = Instant::now();
         if let Some(due) = timer.alarms.first_entry().filter(|first| first.key().0 <= now) {
             let action = due.remove();

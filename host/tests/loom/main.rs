@@ -12,6 +12,8 @@ mod source {
     pub(crate) mod error;
     pub(crate) mod executor;
     pub(crate) mod handle;
+    pub(crate) mod poison;
+    pub(crate) mod prefetch;
     pub(crate) mod settings;
     pub(crate) mod stats;
     pub(crate) mod task;
@@ -19,4 +21,4 @@ mod source {
     pub(crate) mod wait;
 }
 
-use source::{error, executor, handle, settings, stats, task, text, wait};
+use source::{error, executor, handle, poison, prefetch, settings, stats, task, text, wait};

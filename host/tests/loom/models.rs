@@ -150,6 +150,16 @@ fn a_searcher_passes_its_duty_on_before_it_runs_its_task() {
 }
 
 #[test]
+fn a_task_behind_an_unfinished_push_is_not_stranded() {
+    model(sizes(1, 1, 1), |pool| {
+        let other = pool.beside(Pool::execute);
+        pool.submit(|| ()).unwrap().join().unwrap();
+        other.join().unwrap().unwrap();
+        1
+    });
+}
+
+#[test]
 fn tasks_keep_their_order_through_the_spill() {
     model(sizes(1, 1, 3), |pool| {
         for number in 0..4 {

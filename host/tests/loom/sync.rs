@@ -1,9 +1,9 @@
 //! Stands in for the library's `sync`, so that loom schedules the executor's own code.
 
-use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
+pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
 pub(crate) use loom::sync::{Mutex, MutexGuard};
 
@@ -51,6 +51,14 @@ pub(crate) use loom_local as thread_local;
 
 pub(crate) const LINGERS: bool = false;
 
+/// So that small models go round the ring and reach the spill.
+pub(crate) const RING_SIZES: RangeInclusive<usize> = 1..=2;
+
+/// loom treats a `SeqCst` write or read as `AcqRel`.
+pub(crate) fn after_seq_cst_write() {
+    fence(std::sync::atomic::Ordering::SeqCst);
+}
+
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap()
 }
@@ -67,38 +75,3 @@ pub(crate) fn park_until(deadline: Option<Instant>) -> bool {
 
 // From the second on, a time-out lets other threads go first, as real time would.
 loom::thread_local!(static TIMEOUTS: std::cell::Cell<u32> = 0.into());
-
-/// Promises no more than release and acquire, so the executor's own fences are what is tested.
-pub(crate) struct ArrayQueue<T> {
-    /// loom runs one thread at a time, and does not see this lock.
-    items: std::sync::Mutex<VecDeque<T>>,
-    len: loom::sync::atomic::AtomicUsize,
-}
-
-impl<T> ArrayQueue<T> {
-    /// It holds one item whatever it is asked for, so that small models reach the spill.
-    pub(crate) fn new(_: usize) -> Self {
-        Self { items: Default::default(), len: 0.into() }
-    }
-
-    pub(crate) fn push(&self, item: T) -> Result<(), T> {
-        if self.len.compare_exchange(0, 1, Release, Relaxed).is_err() {
-            return Err(item);
-        }
-        self.items.lock().unwrap().push_back(item);
-        Ok(())
-    }
-
-    pub(crate) fn pop(&self) -> Option<T> {
-        (!self.is_empty()).then(|| self.len.compare_exchange(1, 0, Acquire, Relaxed))?.ok()?;
-        self.items.lock().unwrap().pop_front()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len.load(Acquire)
-    }
-}

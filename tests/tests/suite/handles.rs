@@ -88,6 +88,20 @@ fn a_task_expires_at_its_deadline_though_no_worker_is_free() {
 }
 
 #[test]
+fn a_new_time_out_reaches_a_long_queue_of_tasks_that_were_never_timed() {
+    let untimed = "[pools.p]\ncore_threads = 1\nqueue_capacity = 200_000";
+    let (pools, census) = (brimful::Pools::from_toml(untimed).unwrap(), Census::default());
+    let pool = pools.get("p").unwrap();
+    let _gate = Gate::hold(&pool);
+    (0..150_000).for_each(|_| _ = pool.execute(census.task()).unwrap());
+    let last = pool.submit(census.task()).unwrap();
+    let timed = format!("{untimed}\nqueue_timeout = '1ms'");
+    pools.reload_from(&brimful::Config::from_toml(&timed).unwrap()).unwrap();
+    assert_eq!(last.join_timeout(PATIENCE).unwrap(), Err(TaskError::Expired));
+    assert_eq!((pool.stats().expired, census.ran(), census.alive()), (150_001, 0, 0));
+}
+
+#[test]
 fn tasks_that_are_in_time_run_under_a_queue_timeout() {
     let (pool, census) = (pool("queue_timeout = '1h'\npolicy = 'block'"), Census::default());
     (0..20_000).for_each(|_| _ = pool.execute(census.task()).unwrap());
