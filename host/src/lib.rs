@@ -34,6 +34,7 @@ mod error;
 mod poison;
 mod prefetch;
 mod settings;
+mod stamp;
 mod sync;
 mod task;
 mod text;

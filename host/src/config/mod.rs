@@ -16,6 +16,7 @@ pub(crate) use policy::{Wanted, canonical_name};
 pub use pool::PoolConfig;
 
 use crate::error::ConfigError;
+use crate::stamp::FileStamp;
 use crate::text::suggest;
 
 const LARGEST_FILE: usize = 1 << 20;
@@ -32,6 +33,8 @@ pub struct Config {
     /// The pools, by name.
     pub pools: BTreeMap<String, PoolConfig>,
     file: Option<PathBuf>,
+    /// The file as it was just before it was read.
+    pub(crate) stamp: FileStamp,
     /// The line of each key, such as `pools.orders.policy[0].timeout`.
     lines: BTreeMap<String, usize>,
 }
@@ -44,6 +47,7 @@ impl Default for Config {
             allow_shared_plugin_dirs: false,
             pools: BTreeMap::new(),
             file: None,
+            stamp: FileStamp::default(),
             lines: BTreeMap::new(),
         }
     }
@@ -52,13 +56,13 @@ impl Default for Config {
 impl Config {
     /// Reads a TOML file of up to 1 MiB.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let file = Some(path.as_ref().to_owned());
+        let (file, stamp) = (Some(path.as_ref().to_owned()), FileStamp::of(path.as_ref()));
         let in_file = |mut error: ConfigError| {
             error.file.clone_from(&file);
             error
         };
         let config = read_text(path.as_ref()).and_then(|text| Self::from_toml(&text));
-        Ok(Self { file: file.clone(), ..config.map_err(in_file)? })
+        Ok(Self { file: file.clone(), stamp, ..config.map_err(in_file)? })
     }
 
     /// Reads TOML text of up to 1 MiB. Relative paths start from the current folder.

@@ -36,17 +36,6 @@ pub(super) fn is_shared(metadata: &Metadata) -> bool {
     metadata.mode() & 0o002 != 0
 }
 
-/// Changes when a file is written, replaced, or reached through a link that was swapped.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct FileStamp(Option<([u64; 3], [i64; 2])>);
-
-impl FileStamp {
-    pub(crate) fn of(path: &Path) -> Self {
-        let file = fs::metadata(path).ok();
-        Self(file.map(|f| ([f.dev(), f.ino(), f.len()], [f.ctime(), f.ctime_nsec()])))
-    }
-}
-
 /// What a library exports, if it is whole and for this machine. An error completes "The file ...".
 pub(super) fn exported_symbols(bytes: &[u8]) -> Result<Vec<&str>, String> {
     if bytes.is_empty() {

@@ -12,7 +12,7 @@ use brimful_core::LinkedPolicy;
 
 pub(crate) use code::Code;
 pub use code::Origin;
-pub(crate) use linux::{FileStamp, plugin_files};
+pub(crate) use linux::plugin_files;
 
 use crate::config::{Config, canonical_name};
 use crate::error::ConfigError;

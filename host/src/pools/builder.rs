@@ -119,6 +119,6 @@ impl PoolBuilder {
             self.pool.policy = self.chain;
         }
         self.config.pools.insert(self.name, self.pool);
-        Ok(Fleet::from_config(&self.loader, &self.config)?.all().swap_remove(0))
+        Ok(Fleet::start(&self.loader, &self.config)?.all().swap_remove(0))
     }
 }

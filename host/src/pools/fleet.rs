@@ -9,9 +9,10 @@ use std::time::SystemTime;
 use super::loader::Loader;
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::loader::{FileStamp, plugin_files};
+use crate::loader::plugin_files;
 use crate::parts::{Change, Parts};
 use crate::pool::Pool;
+use crate::stamp::FileStamp;
 use crate::sync::lock;
 
 /// How the reloads so far have gone. The first load is not one of them.
@@ -47,6 +48,13 @@ struct Seen {
     fingerprint: Fingerprint,
 }
 
+impl Seen {
+    fn with(loader: &Loader, config: &Config) -> Self {
+        let plugin_dirs = loader.extras.dirs_with(config);
+        Self { fingerprint: Fingerprint::new(config.stamp.clone(), &plugin_dirs), plugin_dirs }
+    }
+}
+
 pub(super) struct Fleet {
     loader: Loader,
     /// Absolute, so that a change of the current folder does not matter.
@@ -54,36 +62,24 @@ pub(super) struct Fleet {
     pub(super) pools: Mutex<BTreeMap<String, Pool>>,
     pub(super) reloads: Mutex<Reloads>,
     /// Locked for the whole of a reload, so that there is one at a time.
-    seen: Mutex<Option<Seen>>,
+    seen: Mutex<Seen>,
     /// Changes and is read with `pools` locked, so that no pool is added after the others closed.
     closed: AtomicBool,
 }
 
 impl Fleet {
-    pub(super) fn from_file(loader: &Loader, path: &Path) -> Result<Self, ConfigError> {
-        let fleet = Self::empty(loader, Some(path));
-        fleet.apply(&fleet.read(path, &mut lock(&fleet.seen))?)?;
-        Ok(fleet)
-    }
-
-    pub(super) fn from_config(loader: &Loader, config: &Config) -> Result<Self, ConfigError> {
-        let fleet = Self::empty(loader, config.file());
-        if let Some(file) = &fleet.file {
-            *lock(&fleet.seen) = Some(fleet.see(FileStamp::of(file), config));
-        }
-        fleet.apply(config)?;
-        Ok(fleet)
-    }
-
-    fn empty(loader: &Loader, file: Option<&Path>) -> Self {
-        Self {
+    pub(super) fn start(loader: &Loader, config: &Config) -> Result<Self, ConfigError> {
+        let absolute = |file: &Path| std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+        let fleet = Self {
             loader: loader.clone(),
-            file: file.map(|file| std::path::absolute(file).unwrap_or_else(|_| file.to_owned())),
+            file: config.file().map(absolute),
             pools: Mutex::default(),
             reloads: Mutex::default(),
-            seen: Mutex::default(),
+            seen: Mutex::new(Seen::with(loader, config)),
             closed: AtomicBool::default(),
-        }
+        };
+        fleet.apply(config)?;
+        Ok(fleet)
     }
 
     pub(super) fn all(&self) -> Vec<Pool> {
@@ -98,9 +94,8 @@ impl Fleet {
     /// The files' state, if it is not what was last read.
     pub(super) fn changes(&self) -> Option<Fingerprint> {
         let seen = lock(&self.seen);
-        let seen = seen.as_ref().filter(|_| !self.closed.load(Relaxed))?;
         let now = Fingerprint::new(FileStamp::of(self.file.as_ref()?), &seen.plugin_dirs);
-        (now != seen.fingerprint).then_some(now)
+        (now != seen.fingerprint && !self.closed.load(Relaxed)).then_some(now)
     }
 
     /// Reloads the file. With `settled`, it does nothing unless the file it read was in that state.
@@ -110,7 +105,7 @@ impl Fleet {
         let config = self.read(file, &mut seen);
         if let Some(settled) = settled.filter(|settled| settled.config != FileStamp::of(file)) {
             // A writer came back in between. The watcher will see that as a change.
-            seen.iter_mut().for_each(|seen| seen.fingerprint = settled.clone());
+            seen.fingerprint = settled.clone();
             return Ok(());
         }
         self.record(config.and_then(|config| self.apply(&config)))
@@ -122,20 +117,9 @@ impl Fleet {
     }
 
     /// Each file is stamped before it is read, so a write in between shows as a change.
-    fn read(&self, path: &Path, seen: &mut Option<Seen>) -> Result<Config, ConfigError> {
-        let stamp = FileStamp::of(path);
-        let config = Config::read(path);
-        match (&config, &mut *seen) {
-            (Ok(config), _) => *seen = Some(self.see(stamp, config)),
-            (Err(_), Some(seen)) => seen.fingerprint = Fingerprint::new(stamp, &seen.plugin_dirs),
-            (Err(_), None) => {}
-        }
-        config
-    }
-
-    fn see(&self, stamp: FileStamp, config: &Config) -> Seen {
-        let plugin_dirs = self.loader.extras.dirs_with(config);
-        Seen { fingerprint: Fingerprint::new(stamp, &plugin_dirs), plugin_dirs }
+    fn read(&self, path: &Path, seen: &mut Seen) -> Result<Config, ConfigError> {
+        seen.fingerprint = Fingerprint::new(FileStamp::of(path), &seen.plugin_dirs);
+        Config::read(path).inspect(|config| *seen = Seen::with(&self.loader, config))
     }
 
     fn apply(&self, config: &Config) -> Result<(), ConfigError> {

@@ -42,12 +42,12 @@ struct Shared {
 impl Loader {
     /// Starts the pools of a TOML file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Pools, ConfigError> {
-        Fleet::from_file(self, path.as_ref()).map(Pools::new)
+        self.start(&Config::read(path)?)
     }
 
     /// Starts the pools of a config that has been read already.
     pub fn start(&self, config: &Config) -> Result<Pools, ConfigError> {
-        Fleet::from_config(self, config).map(Pools::new)
+        Fleet::start(self, config).map(Pools::new)
     }
 }
 

@@ -54,6 +54,9 @@ impl Target {
         if config.get_hosts().is_empty() {
             return Err(format!("the URL names no host; write one like {EXAMPLE}"));
         }
+        if config.get_ports().len() > config.get_hosts().len() {
+            return Err(format!("the URL has a `port` parameter; put it after the host: {EXAMPLE}"));
+        }
         let names = [config.get_user(), config.get_dbname()];
         if names.into_iter().flatten().any(|name| name.contains("password=")) {
             return Err("the URL has `password=` inside a name; put `?` before its first \

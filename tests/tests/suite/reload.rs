@@ -153,12 +153,13 @@ fn watch_follows_writes_renames_swapped_links_and_plugins() {
     fs::remove_file(site.config()).unwrap();
     symlink("..data/brimful.toml", site.config()).unwrap();
     site.install("probe", &first);
-    let pools = site.load();
+    let read = brimful::Config::read(site.config()).unwrap();
+
+    // A change between the reading and the watch is not missed.
+    publish("..2", 2);
+    let pools = brimful::Pools::loader().start(&read).unwrap();
     let pool = pools.get("p").unwrap();
     let await_queue = |queue| eventually(|| pool.info().settings.queue_capacity == queue);
-
-    // A change between the load and the watch is not missed.
-    publish("..2", 2);
     pools.watch_with(Duration::from_millis(10)).unwrap();
     await_queue(2);
     publish("..3", 3);

@@ -32,6 +32,7 @@ fn a_bad_option_is_named_and_its_password_is_not() {
         ("url", "postgres://db/shop?password=hunter2@x"),
         ("url", "postgres://db/shop?password=x&hunter2=1"),
         ("url", "postgres://ann:hunter2@/shop"),
+        ("url", "postgres://ann:hunter2@db/shop?port=6432"),
         ("url", "postgres://ann:hunter2@db/shop?sslmode=verify"),
         ("url", "postgres://ann:hunter2@db/shop?sslmode=require&sslrootcert=system"),
         ("url", "postgres://ann:hunter2@db/shop?sslcert=client.crt"),
