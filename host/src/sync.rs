@@ -14,7 +14,8 @@ pub(crate) const LINGERS: bool = true;
 /// From 16 KiB, below which the two ends of a ring disturb each other's caches, to 256 KiB.
 pub(crate) const RING_SIZES: RangeInclusive<usize> = 256..=4096;
 
-/// Does nothing. The model checker knows `SeqCst` only in fences, so its version is one.
+/// Does nothing. The model checker knows `SeqCst` only in fences, so its version is one,
+/// and it would not notice if that write, or the read after it, were weakened.
 #[inline(always)]
 pub(crate) fn after_seq_cst_write() {}
 

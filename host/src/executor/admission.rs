@@ -160,8 +160,10 @@ impl Executor {
             let task = erase(work);
             self.queue.push(stamp, || task)
         };
-        if swelled || self.expiry.awaits_a_task() {
+        if swelled {
             self.plan_sweep();
+        } else if self.expiry.awaits_a_task() {
+            self.ensure_sweep();
         }
         self.idle.announce_task();
     }

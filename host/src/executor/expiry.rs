@@ -26,7 +26,7 @@ pub(super) struct Expiry {
     timeout: AtomicU64,
     /// When there began to be a timeout. Tasks with no time of their own count as queued then.
     since: AtomicU64,
-    /// There is a timeout, and no sweep is planned.
+    /// There is a timeout, and a sweep is not planned yet.
     awaits_a_task: AtomicBool,
     next: Mutex<Option<Alarm>>,
 }
@@ -62,20 +62,37 @@ impl Expiry {
         self.awaits_a_task.load(SeqCst)
     }
 
+    /// When a task counts as queued, if it has a time or needs one.
+    #[inline(always)]
+    pub(super) fn queued_at(&self, stamp: Stamp) -> Option<u64> {
+        stamp.time().or_else(|| self.timeout().map(|_| self.since.load(Relaxed)))
+    }
+
     /// How long a task has left, in nanoseconds, if there is a timeout.
     fn time_left(&self, stamp: Stamp) -> Option<u64> {
         let timeout = self.timeout()?;
-        let queued_at = stamp.time().unwrap_or_else(|| self.since.load(Relaxed));
-        Some(queued_at.saturating_add(timeout).saturating_sub(now()))
+        Some(self.queued_at(stamp)?.saturating_add(timeout).saturating_sub(now()))
     }
 }
 
 impl Executor {
-    /// With no timer there is no sweep, and tasks expire when a worker reaches them.
+    /// Plans the next sweep afresh. With no timer, tasks expire when a worker reaches them.
     #[cold]
     pub(super) fn plan_sweep(&self) {
+        self.replace_sweep(&mut lock(&self.expiry.next));
+    }
+
+    /// For a submitter that saw `awaits_a_task`, which may only have been another's planning.
+    #[cold]
+    pub(super) fn ensure_sweep(&self) {
+        let mut next = lock(&self.expiry.next);
+        if self.expiry.awaits_a_task() {
+            self.replace_sweep(&mut next);
+        }
+    }
+
+    fn replace_sweep(&self, next: &mut Option<Alarm>) {
         let Self { expiry, queue, .. } = self;
-        let mut next = lock(&expiry.next);
         let timeout = expiry.timeout();
         expiry.awaits_a_task.store(timeout.is_some(), SeqCst);
         fence(SeqCst);

@@ -122,7 +122,7 @@ impl Queue {
             spill.push_back(entry);
             (spill.capacity() > room.max(KEPT_SPILL), spill.len())
         });
-        // With the fences of `idle`, as the ring's write is.
+        // Pairs with the fences in `idle` and `expiry`, as the ring's `SeqCst` write does.
         fence(SeqCst);
         if len % 64 == 0 {
             self.let_workers_catch_up();
@@ -136,7 +136,7 @@ impl Queue {
         self.ring.poll(|task, note| consume(Entry::of((task, note))))
     }
 
-    /// Like [`pop`](Self::pop), but it does not disturb the submitters, or wait for one.
+    /// Like [`pop`](Self::pop), but only a spill makes it disturb the submitters or wait for one.
     #[inline(always)]
     pub(super) fn poll(&self) -> Option<Entry> {
         self.poll_ring(|entry| entry).or_else(|| self.pop_if_spilled())

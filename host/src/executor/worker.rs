@@ -110,7 +110,7 @@ impl<'a> Worker<'a> {
         }
         self.desk.busy.store(true, Relaxed);
         let mut notice = None;
-        let outcome = match entry.stamp.time() {
+        let outcome = match executor.expiry.queued_at(entry.stamp) {
             None => entry.task.run(executor.context(), &mut notice),
             Some(queued_at) => self.run_timed(entry, queued_at, &mut notice),
         };

@@ -151,7 +151,7 @@ impl<'a> Engine<'a> {
         inserts.iter().for_each(|insert| self.replay.expect(&insert.job.rest));
         // One claim can serve several inserts, while each comes straight after the last.
         let claim_can_wait =
-            self.callers_stream && !inserts.is_empty() && self.replay.expects_few();
+            self.callers_stream && !inserts.is_empty() && self.replay.can_wait(now);
         batch.claim = if probing || claim_can_wait { None } else { self.replay.claim(now) };
         batch.renew = self.replay.due_for_renewal(now);
         let settles = self.settle_at.is_some_and(|due| now >= due);

@@ -75,8 +75,9 @@ impl<'a> Replay<'a> {
         }
     }
 
-    pub(super) fn expects_few(&self) -> bool {
-        self.expected < FEW
+    /// Whether few jobs are expected, and no poll is due.
+    pub(super) fn can_wait(&self, now: Instant) -> bool {
+        self.expected < FEW && now < self.poll_at
     }
 
     /// Notes the size of the backlog. A full pool does not poll, so this is how it learns of jobs.

@@ -55,7 +55,9 @@ impl Target {
             return Err(format!("the URL names no host; write one like {EXAMPLE}"));
         }
         if config.get_ports().len() > config.get_hosts().len() {
-            return Err(format!("the URL has a `port` parameter; put it after the host: {EXAMPLE}"));
+            return Err(format!(
+                "the URL has a `port` parameter; put it after the host: {EXAMPLE}"
+            ));
         }
         let names = [config.get_user(), config.get_dbname()];
         if names.into_iter().flatten().any(|name| name.contains("password=")) {

@@ -102,6 +102,25 @@ fn a_new_time_out_reaches_a_long_queue_of_tasks_that_were_never_timed() {
 }
 
 #[test]
+fn no_task_is_missed_between_one_sweep_and_the_next() {
+    let untimed = "[pools.p]\ncore_threads = 1";
+    let pools = brimful::Pools::from_toml(untimed).unwrap();
+    let pool = pools.get("p").unwrap();
+    let _gate = Gate::hold(&pool);
+    let timed = format!("{untimed}\nqueue_timeout = '1us'");
+    pools.reload_from(&brimful::Config::from_toml(&timed).unwrap()).unwrap();
+    // Each caller comes back just as the sweep that expired its last task plans the next.
+    let expire_in_turn = || {
+        for _ in 0..1000 {
+            let handle = pool.submit(|| ()).unwrap();
+            assert_eq!(handle.join_timeout(PATIENCE).unwrap(), Err(TaskError::Expired));
+        }
+    };
+    expire_in_turn();
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(expire_in_turn))));
+}
+
+#[test]
 fn tasks_that_are_in_time_run_under_a_queue_timeout() {
     let (pool, census) = (pool("queue_timeout = '1h'\npolicy = 'block'"), Census::default());
     (0..20_000).for_each(|_| _ = pool.execute(census.task()).unwrap());
