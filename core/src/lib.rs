@@ -46,6 +46,8 @@ mod setup;
 pub mod store;
 pub mod testing;
 mod verdict;
+#[doc(hidden)]
+pub mod wire;
 
 pub use abi::export::LinkedPolicy;
 pub use overflow::{Caller, Overflow};

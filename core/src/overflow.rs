@@ -4,7 +4,7 @@ use std::fmt;
 
 use abi_stable::std_types::{ROption, RStr};
 
-use crate::abi::wire::WireOverflow;
+use crate::wire::WireOverflow;
 
 /// Who is submitting the task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -35,8 +35,10 @@ impl Setup {
         }
     }
 
-    /// Resolves a path from the policy's options against [`base_dir`](Self::base_dir).
+    /// Resolves a path from the policy's options against [`base_dir`](Self::base_dir). The result is
+    /// absolute, so it outlives a change of the current folder.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.base_dir.join(path)
+        let path = self.base_dir.join(path);
+        std::path::absolute(&path).unwrap_or(path)
     }
 }

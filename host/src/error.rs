@@ -8,7 +8,9 @@ use brimful_core::{JobId, StoreError};
 
 use crate::text::{clipped, printable};
 
-/// Any of this crate's errors, without the task. `?` converts each of the others into it.
+/// What a call on a pool can fail with, without the task. `?` converts each of those errors into it.
+///
+/// A group's [`Failures`](crate::Failures) hold your own error type, and do not convert.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -42,8 +44,9 @@ pub enum Cause {
     /// No room came within the policy's time-out.
     #[error("it stayed full for as long as the policy waits; try again later")]
     TimedOut,
-    /// The policy would wait, but the caller is on one of the pool's own workers.
-    #[error("it is full, and its own worker cannot wait for room; use another pool or caller-runs")]
+    /// The policy would wait, but the caller is on one of the pool's own workers. Or it is the
+    /// destructor of an expired task, on the timer's thread, which can neither wait nor run a task.
+    #[error("it is full, and its own thread must not be held up; submit to another pool")]
     OwnWorker,
     /// The policy would run the task on the caller, which is async.
     #[error("it is full, and an async caller cannot run the task; try again later")]
@@ -65,6 +68,9 @@ pub enum Cause {
     /// The policy would store the task, but it is a closure.
     #[error("it is full, and a closure cannot be stored; dispatch a job instead")]
     NotAJob,
+    /// The policy would store the job, but declares no store.
+    #[error("it is full, and its policy has no store; set the policy's `STORAGE`")]
+    NoStore,
     /// No handler is registered for the job's kind and type.
     #[error("it has no handler for this job; call `register_job` first")]
     UnknownKind,

@@ -46,6 +46,7 @@ mod wait;
 
 mod chain;
 mod executor;
+mod info;
 mod plan;
 
 mod handle;
@@ -59,8 +60,8 @@ mod pool;
 mod pools;
 
 pub use brimful_core::{
-    Caller, JobId, LinkedPolicy, NoOptions, Overflow, Patience, Period, PolicyError,
-    RejectionPolicy, Setup, Storage, Store, StoreError, Verdict, export_policy, store,
+    Caller, JobId, LinkedPolicy, NoOptions, Overflow, Period, PolicyError, RejectionPolicy, Setup,
+    Storage, Store, StoreError, Verdict, export_policy, store,
 };
 
 pub use backlog::Backlog;
@@ -70,9 +71,9 @@ pub use error::{
     Cause, ConfigError, Error, OffloadError, Rejected, Rejection, TaskError, Unfinished,
 };
 pub use handle::TaskHandle;
+pub use info::PoolInfo;
 pub use jobs::{Job, JobError};
 pub use loader::Origin;
-pub use plan::PoolInfo;
 pub use pool::{Failure, Failures, Group, JobContext, Placement, Pool, Task};
 pub use pools::{Loader, PoolBuilder, Pools, Reloads};
 pub use settings::{Growth, Retry, Settings, StoreJobs};

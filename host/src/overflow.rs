@@ -190,6 +190,7 @@ impl<'a> Route<'a> {
             Verdict::Wait(_) if !executor.may_be_awaited() => self.pass(Cause::OwnWorker),
             Verdict::Wait(limit) => Some(self.wait_for(Awaited::Room(limit))),
             Verdict::Store if has_store => Some(self.wait_for(Awaited::Store("overflow"))),
+            Verdict::Store => self.pass(Cause::NoStore),
             _ => None,
         }
     }

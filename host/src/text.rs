@@ -14,6 +14,13 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+pub(crate) const NAME_RULE: &str = "must be 1 to 200 bytes, not blank, with no control characters";
+
+/// Whether it keeps to [`NAME_RULE`]. Names end up in thread names, logs, metrics and stores.
+pub(crate) fn is_name(text: &str) -> bool {
+    !text.trim().is_empty() && text.len() <= 200 && printable(text) == text
+}
+
 /// The first `chars` characters of `text`, with a mark if there were more.
 pub(crate) fn clipped(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {

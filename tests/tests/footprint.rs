@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use brimful_tests::built::pool;
+use brimful_tests::built::{plugin_dir, pool};
+use brimful_tests::child::in_own_process;
 use brimful_tests::gate::{Gate, eventually};
 use brimful_tests::process::CountingAllocator;
 
@@ -79,6 +80,10 @@ fn an_idle_pool_is_small_and_still_whatever_its_capacity_and_history() {
 
 #[test]
 fn the_footprint_is_as_documented() {
-    execute_allocates_nothing_and_submit_once();
-    an_idle_pool_is_small_and_still_whatever_its_capacity_and_history();
+    // Building may take a minute, at which the test runner allocates to say that the test is slow.
+    plugin_dir();
+    in_own_process(|| {
+        execute_allocates_nothing_and_submit_once();
+        an_idle_pool_is_small_and_still_whatever_its_capacity_and_history();
+    });
 }

@@ -10,10 +10,10 @@ use serde::de::DeserializeOwned;
 
 use super::message::{Creation, Description, Operation, Options, Request, encode};
 use super::shim;
-use super::wire::{LogSink, ModuleRef, PolicyBox, code};
 use crate::store::{
     Access, Batch, Exchanged, Gauge, JobId, NewJob, Query, Store, StoreError, StoredJob, Summary,
 };
+use crate::wire::{LogSink, ModuleRef, PolicyBox, code};
 use crate::{LinkedPolicy, Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
 
 /// Why a header is not one that this host can use.

@@ -11,9 +11,9 @@ use abi_stable::prefix_type::{PrefixRef, PrefixRefTrait, PrefixTypeTrait};
 use abi_stable::std_types::{ROk, RResult, RString};
 
 use super::message::{Description, encode};
-use super::wire::{Module, ModuleRef};
 use super::{logging, shim};
 use crate::RejectionPolicy;
+use crate::wire::{Module, ModuleRef};
 
 /// How the symbol of a plugin of any ABI starts. There follow the ABI's number, the policy's name
 /// and its crate's major and minor version, with a dot between each.

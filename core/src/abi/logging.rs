@@ -7,7 +7,7 @@ use std::fmt::{self, Write};
 use tracing_core::{Dispatch, Event, Interest, Level, Metadata, field::Field, span};
 
 use super::panics::contain;
-use super::wire::LogSink;
+use crate::wire::LogSink;
 
 pub(super) extern "C" fn install(sink: LogSink) {
     let _ = contain(|| {

@@ -1,8 +1,8 @@
 //! The boundary between a host and a plugin. Only `brimful` and `export_policy!` use it.
+//! It is built on `wire`, the frozen binary layout.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `wire` | the frozen binary layout |
 //! | `message` | what crosses as JSON, and so can grow |
 //! | `shim` | the plugin's side: author's types in, panics caught |
 //! | `export` | the macro and the exported symbol |
@@ -15,4 +15,3 @@ mod logging;
 pub mod message;
 pub mod panics;
 mod shim;
-pub mod wire;

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::message::{Creation, Operation, Options, Request, encode};
 use super::panics::contain;
-use super::wire::{PolicyBox, WireOverflow, WirePolicy, WireVerdict, code};
 use crate::store::{Store, StoreError};
+use crate::wire::{PolicyBox, WireOverflow, WirePolicy, WireVerdict, code};
 use crate::{Overflow, PolicyError, RejectionPolicy, Verdict};
 
 struct Shim<P> {

@@ -43,6 +43,13 @@ impl StoreError {
         Self::new(StoreErrorKind::Broken, message)
     }
 
+    /// The [`StoreErrorKind::Full`] error of a store whose option `max_jobs` has been reached.
+    pub fn at_limit(max_jobs: i64) -> Self {
+        let remedy = "let it drain, delete dead jobs or raise the limit";
+        let message = format!("the backlog has reached `max_jobs` ({max_jobs}); {remedy}");
+        Self::new(StoreErrorKind::Full, message)
+    }
+
     pub(crate) fn unsupported(what: &str) -> Self {
         Self::new(StoreErrorKind::Unsupported, format!("this policy does not support {what}"))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anstyle::AnsiColor;
 use anyhow::Result;
-use brimful::{Config, Loader, Period, PoolInfo, StoreJobs};
+use brimful::{Config, Loader, Origin, Period, PoolInfo, Storage, StoreJobs};
 use serde_json::{Value, json};
 
 use crate::output::{Output, bold, table, tagged};
@@ -42,7 +42,7 @@ fn settings(pool: &PoolInfo) -> Vec<(&'static str, Value)> {
         ("stack_size", json!(s.stack_size)),
         ("propagate_spans", json!(s.propagate_spans)),
     ];
-    if pool.has_store() {
+    if pool.replays() {
         keys.extend([
             ("store_jobs", json!(s.store_jobs.unwrap_or(StoreJobs::Overflow).as_str())),
             ("retry.attempts", json!(s.retry.attempts)),
@@ -54,11 +54,21 @@ fn settings(pool: &PoolInfo) -> Vec<(&'static str, Value)> {
     keys
 }
 
+/// This command links the stores in, and the library does not.
+fn warnings(pool: &PoolInfo) -> Vec<String> {
+    let linked_stores = (pool.policies.iter())
+        .filter(|policy| policy.storage != Storage::None && policy.origin == Origin::Linked);
+    let remedy = "put its file in one of `plugin_dirs`, unless the program links its crate";
+    let no_file =
+        linked_stores.map(|store| format!("`{}` has no plugin file; {remedy}", store.name));
+    pool.warnings().into_iter().chain(no_file).collect()
+}
+
 fn as_json(pool: &PoolInfo) -> Value {
     let mut report: Value = settings(pool).into_iter().collect();
     report["name"] = json!(pool.name);
     report["policies"] = pool.policies.iter().map(policies::as_json).collect();
-    report["warnings"] = json!(pool.warnings());
+    report["warnings"] = json!(warnings(pool));
     report
 }
 
@@ -78,7 +88,7 @@ fn as_text(pool: &PoolInfo) -> String {
         ]
     });
     let warnings =
-        pool.warnings().into_iter().map(|text| tagged(AnsiColor::Yellow, "warning", &text) + "\n");
+        warnings(pool).into_iter().map(|text| tagged(AnsiColor::Yellow, "warning", &text) + "\n");
     format!(
         "{}\n{}\n{}{}",
         bold(&format!("[pools.{}]", pool.name)),

@@ -122,12 +122,12 @@ impl Place {
         let config = Config::read(&self.config)?;
         let names: Vec<String> = match &self.pool {
             Some(name) => vec![name.clone()],
-            None => {
-                let replays = |pool: &brimful::PoolInfo| {
-                    pool.policies.iter().any(|policy| policy.storage == brimful::Storage::Replays)
-                };
-                loader.check(&config)?.into_iter().filter(replays).map(|pool| pool.name).collect()
-            }
+            None => loader
+                .check(&config)?
+                .into_iter()
+                .filter(|pool| pool.replays())
+                .map(|pool| pool.name)
+                .collect(),
         };
         if names.is_empty() {
             bail!(

@@ -101,7 +101,11 @@ impl Config {
     pub(crate) fn locate(&self, mut error: ConfigError) -> ConfigError {
         let parents =
             std::iter::successors(error.key(), |key| Some(&key[..key.rfind(['.', '['])?]));
-        let line = parents.filter_map(|key| self.lines.get(key)).next().copied();
+        // A chain of one is named `policy`, even if it was written as a list.
+        let as_list = error.key().map(|key| key.replacen(".policy.", ".policy[0].", 1));
+        let line =
+            as_list.as_deref().into_iter().chain(parents).find_map(|key| self.lines.get(key));
+        let line = line.copied();
         (error.file, error.line) = (self.file.clone(), line);
         error
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::policy::PolicyConfig;
 use crate::error::ConfigError;
 use crate::settings::{Growth, Retry, Settings, StoreJobs};
+use crate::text::{NAME_RULE, is_name};
 
 const MOST_THREADS: usize = 32_768;
 const LONGEST_QUEUE: usize = 1 << 24;
@@ -157,10 +158,6 @@ impl PoolConfig {
     }
 }
 
-/// Names end up in thread names, logs, metrics and stores.
 fn check_name(name: &str) -> Result<(), ConfigError> {
-    if name.trim().is_empty() || name.len() > 200 || crate::text::printable(name) != name {
-        return Err(ConfigError::new("a name must be 1 to 200 bytes, with no control characters"));
-    }
-    Ok(())
+    is_name(name).then_some(()).ok_or_else(|| ConfigError::new(format!("a name {NAME_RULE}")))
 }

@@ -29,11 +29,12 @@ impl Executor {
     /// For a worker that has emptied the queue.
     pub(super) fn await_batch_of_tasks(&self) {
         let batch = self.batch() as u64;
-        for _ in 0..if LINGERS && batch > 1 { LOOKS } else { 0 } {
+        let look = |_| {
             pause(2);
-            if self.queue.fetch_if_ready(batch) {
-                return;
-            }
+            self.queue.fetch_if_ready(batch)
+        };
+        if LINGERS && batch > 1 {
+            (0..LOOKS).any(look);
         }
     }
 

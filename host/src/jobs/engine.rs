@@ -222,7 +222,7 @@ impl<'a> Engine<'a> {
                     self.replay.renewed(&lost, sent, tenure);
                 }
                 if let Some(claim) = &batch.claim {
-                    self.replay.start(claim, claimed, sent + batch.lease / 3, tenure);
+                    self.replay.start(claim, claimed, sent, tenure);
                 }
             }
             Err(error) => {
@@ -299,6 +299,7 @@ impl<'a> Engine<'a> {
         self.inbox.done_saving();
         last_error.inspect(|error| self.count_error(error));
         if saved {
+            self.is_full &= kept;
             self.save_backoff = Backoff::CLEAR;
         }
         if kept {

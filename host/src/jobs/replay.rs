@@ -156,12 +156,12 @@ impl<'a> Replay<'a> {
         self.places.clear();
     }
 
-    /// Queues the jobs that a claim gave, which are ours until `tenure`.
+    /// Queues the jobs that a claim made at `sent` gave, which are ours until `tenure`.
     pub(super) fn start(
         &mut self,
         claim: &Claim,
         claimed: Vec<Claimed>,
-        renew_at: Instant,
+        sent: Instant,
         tenure: u64,
     ) {
         let count = claimed.len();
@@ -173,7 +173,8 @@ impl<'a> Replay<'a> {
         }
         self.places.clear();
         if !self.held.is_empty() {
-            self.renew_at = Some(self.renew_at.map_or(renew_at, |planned| planned.min(renew_at)));
+            let due = self.renewal_after(sent);
+            self.renew_at = Some(self.renew_at.map_or(due, |planned| planned.min(due)));
         }
         if count < claim.limit as usize {
             self.expected = 0;
@@ -236,7 +237,11 @@ impl<'a> Replay<'a> {
             self.held.remove(lease).inspect(|tenure| tenure.store(0, Relaxed));
         }
         self.held.values().for_each(|held| held.store(tenure, Relaxed));
-        self.renew_at = (!self.held.is_empty()).then(|| sent + self.inbox.lease() / 3);
+        self.renew_at = (!self.held.is_empty()).then(|| self.renewal_after(sent));
+    }
+
+    fn renewal_after(&self, sent: Instant) -> Instant {
+        sent + self.inbox.lease() / 3
     }
 
     /// When there is next something to do, if nothing rings first.

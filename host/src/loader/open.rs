@@ -12,7 +12,7 @@ use abi_stable::library::AbiHeaderRef;
 use abi_stable::std_types::RStr;
 use brimful_core::abi::client::Plugin;
 use brimful_core::abi::panics::contain;
-use brimful_core::abi::wire::LogSink;
+use brimful_core::wire::LogSink;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use tracing::Level;
 

@@ -13,7 +13,7 @@ use crate::executor::Executor;
 use crate::jobs::{Attempt, Fresh, Job, JobError, Jobs};
 use crate::parts::{Parts, Steering};
 use crate::plan::in_pool;
-use crate::text::printable;
+use crate::text::{NAME_RULE, is_name};
 
 impl Pool {
     /// Gives jobs of type `J` their handler, once. Stored jobs of that kind start to replay.
@@ -35,8 +35,8 @@ impl Pool {
         let handle = move |job: &J, attempt: &Attempt| {
             handler(job, &JobContext { attempt, home: &home, pool: OnceCell::new() })
         };
-        let problem = if !(1..=200).contains(&J::KIND.len()) || printable(J::KIND) != J::KIND {
-            "must be 1 to 200 bytes, with no control characters"
+        let problem = if !is_name(J::KIND) {
+            NAME_RULE
         } else if !jobs.register(handle) {
             "already has a handler; register it once, and give each type of job its own kind"
         } else {

@@ -14,8 +14,8 @@ pub use submit::Placement;
 
 use crate::error::{ConfigError, Unfinished};
 use crate::executor::Executor;
+use crate::info::PoolInfo;
 use crate::parts::{Change, Parts};
-use crate::plan::PoolInfo;
 use crate::stats::Stats;
 use crate::task::Lost;
 use crate::wait::{Mode, after, drive};

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use super::loader::Loader;
+use super::seen::{Fingerprint, Seen};
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::loader::plugin_files;
 use crate::parts::{Change, Parts};
 use crate::pool::Pool;
 use crate::stamp::FileStamp;
@@ -25,34 +25,6 @@ pub struct Reloads {
     pub failed: u64,
     /// When the last one was, and how it went.
     pub last: Option<(SystemTime, Result<(), ConfigError>)>,
-}
-
-/// The state of a config file and of the plugins beside it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Fingerprint {
-    config: FileStamp,
-    plugins: Vec<(PathBuf, FileStamp)>,
-}
-
-impl Fingerprint {
-    fn new(config: FileStamp, plugin_dirs: &[PathBuf]) -> Self {
-        let files = plugin_dirs.iter().flat_map(|dir| plugin_files(dir));
-        let stamp = |(_, path): (_, PathBuf)| (path.clone(), FileStamp::of(&path));
-        Self { config, plugins: files.map(stamp).collect() }
-    }
-}
-
-/// The files as they were when last read, well or badly.
-struct Seen {
-    plugin_dirs: Vec<PathBuf>,
-    fingerprint: Fingerprint,
-}
-
-impl Seen {
-    fn with(loader: &Loader, config: &Config) -> Self {
-        let plugin_dirs = loader.extras.dirs_with(config);
-        Self { fingerprint: Fingerprint::new(config.stamp.clone(), &plugin_dirs), plugin_dirs }
-    }
 }
 
 pub(super) struct Fleet {
@@ -94,7 +66,7 @@ impl Fleet {
     /// The files' state, if it is not what was last read.
     pub(super) fn changes(&self) -> Option<Fingerprint> {
         let seen = lock(&self.seen);
-        let now = Fingerprint::new(FileStamp::of(self.file.as_ref()?), &seen.plugin_dirs);
+        let now = seen.look_again(self.file.as_ref()?);
         (now != seen.fingerprint && !self.closed.load(Relaxed)).then_some(now)
     }
 
@@ -118,7 +90,7 @@ impl Fleet {
 
     /// Each file is stamped before it is read, so a write in between shows as a change.
     fn read(&self, path: &Path, seen: &mut Seen) -> Result<Config, ConfigError> {
-        seen.fingerprint = Fingerprint::new(FileStamp::of(path), &seen.plugin_dirs);
+        seen.fingerprint = seen.look_again(path);
         Config::read(path).inspect(|config| *seen = Seen::with(&self.loader, config))
     }
 

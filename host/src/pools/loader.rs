@@ -13,8 +13,9 @@ use crate::chain::PolicyInfo;
 use crate::config::Config;
 use crate::error::ConfigError;
 use crate::executor::Hooks;
+use crate::info::PoolInfo;
 use crate::loader::{Catalog, Extras};
-use crate::plan::{Plan, PoolInfo, in_pool};
+use crate::plan::{Plan, in_pool};
 
 const MOST_POOLS: usize = 1024;
 

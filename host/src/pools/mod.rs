@@ -5,6 +5,7 @@ mod builder;
 mod export;
 mod fleet;
 mod loader;
+mod seen;
 mod ticker;
 mod watch;
 

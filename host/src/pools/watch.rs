@@ -6,7 +6,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::fleet::{Fingerprint, Fleet};
+use super::fleet::Fleet;
+use super::seen::Fingerprint;
 use super::ticker::Ticker;
 use crate::error::ConfigError;
 

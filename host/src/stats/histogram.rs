@@ -56,7 +56,8 @@ impl Histogram {
     }
 
     /// Each distinct time, shortest first, with how many tasks took it.
-    pub fn iter(&self) -> impl Iterator<Item = (Duration, u64)> {
+    #[cfg(feature = "metrics")]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Duration, u64)> {
         self.nanos.iter_recorded().map(|bucket| {
             let middle = self.nanos.median_equivalent(bucket.value_iterated_to());
             (Duration::from_nanos(middle.min(self.max)), bucket.count_at_value())

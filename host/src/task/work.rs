@@ -88,7 +88,9 @@ impl Notice {
 impl Drop for Notice {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.take().map(deliver);
+        if let Some(listener) = self.0.take() {
+            deliver(listener);
+        }
     }
 }
 

@@ -32,9 +32,7 @@ impl RejectionPolicy for Journal {
     const STORAGE: Storage = Storage::Saves;
 
     fn new(options: Options, setup: &Setup) -> Result<Self, PolicyError> {
-        let path = std::path::absolute(setup.resolve(options.path))
-            .map_err(|error| PolicyError::in_option("path", format!("{error}; name a file")))?;
-        Ok(Self { pool: setup.pool.clone(), path })
+        Ok(Self { pool: setup.pool.clone(), path: setup.resolve(options.path) })
     }
 
     fn decide(&self, _: &Overflow) -> Verdict {
@@ -75,8 +73,11 @@ impl Journal {
     }
 
     fn failure(&self, error: &io::Error) -> StoreError {
-        let full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-        let kind = if full { StoreErrorKind::Full } else { StoreErrorKind::Broken };
+        let kind = match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => StoreErrorKind::Full,
+            ErrorKind::WouldBlock => StoreErrorKind::Unavailable,
+            _ => StoreErrorKind::Broken,
+        };
         StoreError::new(kind, self.explain(error))
     }
 
@@ -89,8 +90,10 @@ impl Journal {
 fn append(mut file: &File, lines: &str, deadline: Instant) -> io::Result<()> {
     // Other pools may share the file. After an error, closing it gives up the lock.
     while let Err(refusal) = file.try_lock() {
-        if Instant::now() >= deadline || !matches!(refusal, TryLockError::WouldBlock) {
-            return Err(io::Error::other(refusal));
+        if let TryLockError::Error(error) = refusal {
+            return Err(error);
+        } else if Instant::now() >= deadline {
+            return Err(io::Error::new(ErrorKind::WouldBlock, "another process keeps it locked"));
         }
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use brimful_core::serde_json::{self, Value};
-use brimful_core::store::{Access, NewJob, Rest, conformance};
+use brimful_core::store::{Access, NewJob, Rest, StoreErrorKind, conformance};
 use brimful_core::testing::Harness;
 use brimful_core::{JobId, Overflow, Setup, Store, Verdict};
 use brimful_policy_journal::POLICY;
@@ -45,6 +45,16 @@ fn saved(dir: &Path, pool: &str) -> Vec<NewJob> {
 fn it_conforms() {
     let dir = tempdir().unwrap();
     conformance::saves(|pool| open(dir.path(), pool), |pool| saved(dir.path(), pool));
+}
+
+#[test]
+fn a_file_that_stays_locked_is_unavailable_rather_than_broken() {
+    let dir = tempdir().unwrap();
+    let mut store = open(dir.path(), "orders");
+    let other = fs::File::open(dir.path().join("jobs.jsonl")).unwrap();
+    other.lock().unwrap();
+    let error = store.insert(&[job(1)], Instant::now()).unwrap_err();
+    assert_eq!((error.kind(), text(dir.path())), (StoreErrorKind::Unavailable, String::new()));
 }
 
 #[test]

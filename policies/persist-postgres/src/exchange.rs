@@ -119,7 +119,9 @@ impl Exchanger {
                 "lost" => {
                     exchanged.lost.push(Lease { id: id()?, token: Token(get(row, "o_number")?) });
                 }
-                "refused" => exchanged.refused.push((id()?, self.full())),
+                "refused" => exchanged
+                    .refused
+                    .push((id()?, StoreError::at_limit(self.max_jobs.unwrap_or_default()))),
                 "floor" => {
                     self.floors.insert(get(row, "o_kind")?, get(row, "o_floor")?);
                 }
@@ -133,15 +135,6 @@ impl Exchanger {
             }
         }
         Ok(exchanged)
-    }
-
-    fn full(&self) -> StoreError {
-        let message = format!(
-            "the backlog has reached `max_jobs` ({}); let it drain, delete dead jobs or raise the \
-             limit",
-            self.max_jobs.unwrap_or_default()
-        );
-        StoreError::new(StoreErrorKind::Full, message)
     }
 }
 

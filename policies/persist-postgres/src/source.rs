@@ -24,9 +24,7 @@ enum Origin {
 
 impl Source {
     pub(crate) fn new(options: Options, setup: &Setup) -> Result<Self, PolicyError> {
-        // An absolute path outlives a change of directory.
-        let base_dir =
-            std::path::absolute(setup.resolve(".")).unwrap_or_else(|_| setup.resolve(""));
+        let base_dir = setup.resolve(".");
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };

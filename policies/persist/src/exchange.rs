@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, BinaryHeap};
 
-use brimful_core::store::{Batch, Claim, Claimed, Exchanged, Lease, Settlement, StoreErrorKind};
+use brimful_core::store::{Batch, Claim, Claimed, Exchanged, Lease, Settlement};
 use brimful_core::{JobId, StoreError};
 use rusqlite::{Connection, Result};
 
@@ -32,7 +32,8 @@ impl Exchange<'_> {
         self.settle(&batch.settle)?;
         exchanged.lost = self.renew(&batch.renew, lease_end)?;
         let refused = insert(self.db, self.now, self.tally, self.max_jobs, &batch.insert)?;
-        exchanged.refused = refused.into_iter().map(|id| (id, self.full())).collect();
+        exchanged.refused =
+            refused.into_iter().map(|id| (id, StoreError::at_limit(self.max_jobs))).collect();
         if let Some(claim) = &batch.claim {
             exchanged.claimed = self.claim(claim, lease_end)?;
         }
@@ -75,15 +76,6 @@ impl Exchange<'_> {
             }
         }
         Ok(lost)
-    }
-
-    fn full(&self) -> StoreError {
-        let message = format!(
-            "the backlog has reached `max_jobs` ({}); let it drain, delete dead jobs or raise the \
-             limit",
-            self.max_jobs
-        );
-        StoreError::new(StoreErrorKind::Full, message)
     }
 
     fn claim(&self, claim: &Claim, lease_end: i64) -> Result<Vec<Claimed>> {

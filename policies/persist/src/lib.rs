@@ -52,10 +52,7 @@ impl RejectionPolicy for Persist {
         if options.path.file_name().is_none() || options.path.as_os_str() == ":memory:" {
             return Err(PolicyError::in_option("path", r#"name a file, such as "jobs.db""#));
         }
-        // An absolute path outlives a change of directory, and SQLite never reads it as a URI.
-        let path = std::path::absolute(setup.resolve(options.path)).map_err(|error| {
-            PolicyError::in_option("path", format!("{error}; give an absolute path"))
-        })?;
+        let path = setup.resolve(options.path);
         let max_jobs = options.max_jobs.unwrap_or(DEFAULT_MAX_JOBS);
         if max_jobs < 1 {
             let remedy = format!("it must be at least 1; leave it out for {DEFAULT_MAX_JOBS}");

@@ -88,11 +88,12 @@ fn check_shows_settings_origins_and_warnings_but_no_password() {
             "linked in",
             &file.to_string_lossy(),
             "warning: threads beyond the first 2",
+            "warning: `persist-postgres` has no plugin file",
         ],
     );
     let pool = &report["pools"][0];
     assert_eq!((&pool["max_threads"], &pool["policies"][0]["origin"]), (&json!(64), &json!(file)));
-    assert_eq!(pool["warnings"].as_array().unwrap().len(), 1);
+    assert_eq!(pool["warnings"].as_array().unwrap().len(), 2);
     assert!(!format!("{text}{report}").contains("hunter2"));
     assert!(!classic(2).cli("check brimful.toml").exits(0).out().contains("warning"));
 }

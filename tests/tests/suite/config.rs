@@ -38,6 +38,12 @@ fn the_defaults_are_as_documented() {
 }
 
 #[test]
+fn a_wrong_option_has_its_own_line_in_a_list_of_one() {
+    let text = "[pools.p]\npolicy = [\n  { name = 'block', timout = '1s' },\n]";
+    assert_eq!(check(text).unwrap_err().line(), Some(3));
+}
+
+#[test]
 fn a_file_as_people_save_or_type_it_reads_as_the_clean_one() {
     let clean = check(FULL).unwrap();
     for variant in [

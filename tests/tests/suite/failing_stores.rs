@@ -223,6 +223,25 @@ fn an_accepted_job_waits_for_the_store_to_come_back() {
 }
 
 #[test]
+fn a_store_that_was_full_once_still_gets_its_time_at_shutdown() {
+    let (flaky, pool) = Flaky::pool(StoreJobs::Overflow, 1, "abort");
+    let _reports = attempts(&pool, |_, _| Err(brimful::JobError::permanent("no")));
+    flaky.fail_inserts([Fault::Before(Kind::Full)]);
+    pool.dispatch(Numbered(1)).unwrap();
+    eventually(|| flaky.jobs().len() == 1);
+
+    flaky.fail(|_| Some(Fault::Before(Kind::Unavailable)));
+    eventually(|| pool.stats().store_errors >= 2);
+    pool.dispatch(Numbered(2)).unwrap();
+    eventually(|| pool.stats().failed == 2);
+    pool.shutdown();
+    eventually(|| pool.stats().threads == 0);
+    flaky.fail(|_| None);
+    pool.close().unwrap();
+    assert_eq!((flaky.jobs().len(), pool.stats().lost_jobs), (2, 0));
+}
+
+#[test]
 fn beyond_the_buffer_accepted_jobs_are_counted_as_lost() {
     #[derive(serde::Serialize, serde::Deserialize)]
     struct Large(String);

@@ -83,6 +83,7 @@ fn a_verdict_that_cannot_be_carried_out_moves_on() {
         (format!("[{wait}, 'discard']"), Ok(Placement::Discarded)),
         ("[{ name = 'block', max_waiters = 0 }]".into(), Err(Cause::Full)),
         ("[{ name = 'probe', verdicts = ['store'] }, 'discard']".into(), Ok(Placement::Discarded)),
+        ("{ name = 'probe', verdicts = ['store'] }".into(), Err(Cause::NoStore)),
         // Each policy is asked once.
         ("{ name = 'probe', verdicts = ['next', 'discard'] }".into(), Err(Cause::Full)),
     ] {

@@ -1,10 +1,13 @@
 //! `brimful load`: offers the same made-up work to each setting in turn.
 
 mod arguments;
+mod clock;
 mod ledger;
 mod plot;
 mod report;
 mod row;
+mod target;
+mod timeline;
 mod trial;
 mod workload;
 
@@ -33,16 +36,18 @@ pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Res
         file.with_context(|| format!("{} cannot be written; check its folder", path.display()))
     });
     let plot_file = plot_file.transpose()?;
-    ctrlc::set_handler(workload::interrupt)?;
-    workload::sharpen_sleeps();
+    ctrlc::set_handler(clock::interrupt)?;
+    clock::sharpen_sleeps();
 
     let mut rows = Vec::new();
-    for (index, script) in scripts.iter().enumerate().take_while(|_| !workload::is_interrupted()) {
+    for (index, script) in scripts.iter().enumerate().take_while(|_| !clock::is_interrupted()) {
         let title = format!("{} of {}", index + 1, scripts.len());
         rows.push(trial::run(&script.start(loader)?, &workload, &title)?);
     }
-    let target =
-        arguments.p99.zip(arguments.max_loss).map(|(p99, loss)| row::Target { p99: p99.0, loss });
+    let target = arguments
+        .p99
+        .zip(arguments.max_loss)
+        .map(|(p99, loss)| target::Target { p99: p99.0, loss });
     let verdict = target.map(|target| target.judge(&mut rows));
 
     if arguments.csv {
@@ -60,7 +65,7 @@ pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Res
         None => {}
     }
     Ok(match verdict {
-        _ if workload::is_interrupted() => ExitCode::from(130),
+        _ if clock::is_interrupted() => ExitCode::from(130),
         Some(Err(_)) => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     })

@@ -1,16 +1,13 @@
-//! The result of one trial, and whether it meets a target.
+//! The result of one trial.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use brimful::Stats;
-
+use super::clock::is_interrupted;
 use super::ledger::{Ledger, MOST_NAMED};
-use super::workload::{Offer, Workload, is_interrupted};
-use crate::output::brief;
+use super::timeline::Timeline;
+use super::workload::{Offer, Workload};
 use crate::rehearsal::{Rehearsal, chain_name};
-
-const MOST_POINTS: usize = 256;
 
 /// What the submitters saw.
 #[derive(Default)]
@@ -30,36 +27,6 @@ impl Calls {
         self.cut_off += other.cut_off;
         self.on_caller.extend(other.on_caller);
         self
-    }
-}
-
-/// The mean queue depth and thread count over spans of time, which double when there are too many.
-#[derive(Default)]
-pub(super) struct Timeline {
-    /// Sums of seconds, queued tasks and threads, and how many samples are in them.
-    spans: Vec<[f64; 4]>,
-    doublings: i32,
-}
-
-impl Timeline {
-    pub(super) fn add(&mut self, at: Duration, stats: &Stats) {
-        let add = |a: [f64; 4], b: &[f64; 4]| std::array::from_fn(|at| a[at] + b[at]);
-        let sample = [at.as_secs_f64(), stats.queued as f64, stats.threads as f64, 1.0];
-        match self.spans.last_mut() {
-            Some(last) if last[3] < 2f64.powi(self.doublings) => *last = add(*last, &sample),
-            _ => self.spans.push(sample),
-        }
-        if self.spans.len() > MOST_POINTS {
-            self.spans = self.spans.chunks(2).map(|pair| pair.iter().fold([0.0; 4], add)).collect();
-            self.doublings += 1;
-        }
-    }
-
-    /// Seconds, queued tasks and threads.
-    pub(super) fn points(&self) -> impl Iterator<Item = [f64; 3]> {
-        self.spans
-            .iter()
-            .map(|&[seconds, queued, threads, n]| [seconds / n, queued / n, threads / n])
     }
 }
 
@@ -180,35 +147,6 @@ impl Row {
         match (self.core_threads, self.max_threads) {
             (core, max) if core == max => max.to_string(),
             (core, max) => format!("{core}-{max}"),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Target {
-    pub(super) p99: Duration,
-    /// In percent.
-    pub(super) loss: f64,
-}
-
-impl Target {
-    /// Marks the rows, and names the one with the fewest threads and then the shortest queue.
-    pub(super) fn judge(self, rows: &mut [Row]) -> Result<String, String> {
-        for row in rows.iter_mut() {
-            let is_sound = !row.generator_fell_behind && !row.interrupted;
-            let is_quick = row.total_p99_seconds.is_some_and(|p99| p99 <= self.p99.as_secs_f64());
-            row.meets_target = Some(is_sound && is_quick && row.unserved_percent <= self.loss);
-            row.recommended = Some(false);
-        }
-        let target =
-            format!("a P99 within {} and at most {}% unserved", brief(self.p99), self.loss);
-        let meeting = rows.iter_mut().filter(|row| row.meets_target == Some(true));
-        match meeting.min_by_key(|row| (row.max_threads, row.queue_capacity)) {
-            Some(row) => {
-                row.recommended = Some(true);
-                Ok(format!("The smallest setting with {target}: {}.", row.setting()))
-            }
-            None => Err(format!("No setting that was tried has {target}; try more threads.")),
         }
     }
 }

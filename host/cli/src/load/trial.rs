@@ -12,11 +12,11 @@ use anyhow::{Context, Result};
 use brimful::Placement;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::clock::{compute_for, interrupt, is_interrupted, sleep_until};
 use super::ledger::{Ledger, MOST_NAMED};
-use super::row::{Calls, Row, Timeline};
-use super::workload::{
-    Offer, Planned, Workload, compute_for, interrupt, is_interrupted, sleep_until,
-};
+use super::row::{Calls, Row};
+use super::timeline::Timeline;
+use super::workload::{Offer, Planned, Workload};
 use crate::rehearsal::Rehearsal;
 
 /// A call that returns sooner than this has not held its caller up.

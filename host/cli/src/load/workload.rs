@@ -1,8 +1,7 @@
-//! When tasks are due, how long they take, and the passing of that time.
+//! When tasks are due, and how long they take.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use brimful::Period;
@@ -10,28 +9,9 @@ use clap::ValueEnum;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Distribution, Exp1, StandardNormal};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::arguments::{Arguments, Arrivals, TaskTimes};
 use crate::output::Usage;
-
-/// How soon anything that sleeps notices Ctrl-C.
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn interrupt() {
-    INTERRUPTED.store(true, Relaxed);
-}
-
-pub(super) fn is_interrupted() -> bool {
-    INTERRUPTED.load(Relaxed)
-}
-
-/// By default Linux adds up to 50 µs to every sleep. Threads started from here on inherit this.
-pub(super) fn sharpen_sleeps() {
-    let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum Offer {
@@ -131,26 +111,6 @@ impl fmt::Display for Workload {
         let doing = if self.cpu { "computing" } else { "sleeping" };
         write!(f, ", each {doing} {} ({})", Period(self.task_time), name(self.task_times))
     }
-}
-
-/// Sleeps until `deadline`, and gives the time then; `None` after Ctrl-C.
-pub(super) fn sleep_until(deadline: Instant) -> Option<Instant> {
-    while !is_interrupted() {
-        let now = Instant::now();
-        if now >= deadline {
-            return Some(now);
-        }
-        std::thread::sleep((deadline - now).min(LONGEST_SLEEP));
-    }
-    None
-}
-
-/// Uses `time` of this thread's CPU, however long that takes; `None` after Ctrl-C.
-pub(super) fn compute_for(time: Duration) -> Option<Instant> {
-    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    let enough = used() + time;
-    while used() < enough && !is_interrupted() {}
-    (!is_interrupted()).then(Instant::now)
 }
 
 #[cfg(test)]
