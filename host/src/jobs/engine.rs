@@ -270,11 +270,13 @@ impl<'a> Engine<'a> {
         &mut self,
         jobs: Vec<NewJob>,
         replies: Vec<Option<Arc<Reply>>>,
-        mut failure: impl FnMut(&NewJob) -> Option<StoreError>,
+        failure: impl FnMut(&NewJob) -> Option<StoreError>,
     ) {
-        let (mut last_error, mut saved, mut kept) = (None, false, false);
-        for (job, reply) in jobs.into_iter().zip(replies) {
-            let error = failure(&job);
+        let errors: Vec<_> = jobs.iter().map(failure).collect();
+        // Counted first, so that a caller who hears of an error finds it in the statistics.
+        errors.iter().flatten().next_back().inspect(|error| self.count_error(error));
+        let (mut saved, mut kept) = (false, false);
+        for ((job, reply), error) in jobs.into_iter().zip(replies).zip(errors) {
             match (reply, &error) {
                 (Some(reply), None) => {
                     self.jobs.tally.add(Count::Stored, 1);
@@ -294,10 +296,8 @@ impl<'a> Engine<'a> {
                     kept |= self.inbox.save(job, false);
                 }
             }
-            last_error = error.or(last_error);
         }
         self.inbox.done_saving();
-        last_error.inspect(|error| self.count_error(error));
         if saved {
             self.is_full &= kept;
             self.save_backoff = Backoff::CLEAR;

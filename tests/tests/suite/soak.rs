@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use brimful::{Config, Pool, Pools};
-use brimful_tests::built::with_plugin_files;
+use brimful_tests::built::{plugin_dir, with_plugin_files};
 use brimful_tests::child::extent;
 use brimful_tests::gate::{Census, Gate, assert_sums, eventually};
 use brimful_tests::process;
@@ -133,6 +133,8 @@ fn one_life(seed: u64, spells: u32) -> u64 {
 
 #[test]
 fn every_task_has_one_fate_and_every_place_comes_back() {
+    // Building the plugins is no part of the soak.
+    plugin_dir();
     let (length, began) = (Duration::from_secs(extent("BRIMFUL_SOAK_SECONDS", 3)), Instant::now());
     let (mut calls, mut reported) = (0, Duration::ZERO);
     for seed in (0..).take_while(|_| began.elapsed() < length) {
