@@ -15,6 +15,15 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// A build of this manifest. What Cargo tells a test about its own package is left out: some build
+/// scripts watch those variables, and would run again each time.
+pub fn cargo(manifest: impl AsRef<Path>) -> CargoBuild {
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names
+        .filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        .fold(CargoBuild::new().manifest_path(manifest.as_ref()), CargoBuild::env_remove)
+}
+
 /// Runs a build, and gives the plugin files and programs that it made, by file name.
 pub fn artifacts(build: CargoBuild) -> BTreeMap<String, PathBuf> {
     let mut files = BTreeMap::new();
@@ -42,7 +51,7 @@ fn name_of(file: &Path) -> String {
 
 fn build(targets: &[&str]) -> BTreeMap<String, PathBuf> {
     let manifest = workspace().join("Cargo.toml");
-    artifacts(CargoBuild::new().manifest_path(manifest).current_release().args(targets))
+    artifacts(cargo(manifest).current_release().args(targets))
 }
 
 /// With its examples, the workspace has the features that `cargo test` gave it, so little rebuilds.

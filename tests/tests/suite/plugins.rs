@@ -7,7 +7,6 @@ use std::path::Path;
 use brimful::{Origin, Pools};
 use brimful_tests::built::{artifacts, plugin_bytes, plugin_file_name, workspace};
 use brimful_tests::gate::Gate;
-use escargot::CargoBuild;
 use serde_json::json;
 
 use crate::support::{Site, assert_mentions, patched};
@@ -35,7 +34,7 @@ fn c_library(site: &Site, source: &str) -> Vec<u8> {
 fn build_outside(manifest: &Path, arguments: &[&str]) -> Vec<u8> {
     fs::copy(workspace().join("Cargo.lock"), manifest.with_file_name("Cargo.lock")).unwrap();
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside");
-    let build = CargoBuild::new().manifest_path(manifest).target_dir(target).arg("--offline");
+    let build = brimful_tests::built::cargo(manifest).target_dir(target).arg("--offline");
     let files = artifacts(build.env("CARGO_PROFILE_DEV_DEBUG", "false").args(arguments));
     fs::read(files.values().find(|file| file.extension().is_some()).unwrap()).unwrap()
 }

@@ -90,6 +90,9 @@ fn assert_exact_capacity(pools: &Pools, pool: &Pool) -> u64 {
         gate.arrivals() == 6 && pool.stats().queued >= 7
     });
     assert_eq!((accepted, pool.is_full()), (13, true));
+    // The next spell could evict or expire any that were still queued.
+    gate.open();
+    gate.await_arrivals(13);
     calls
 }
 

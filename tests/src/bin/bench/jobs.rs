@@ -16,7 +16,6 @@ use std::time::Duration;
 use brimful::JobId;
 use brimful::store::Query;
 use brimful_tests::built;
-use escargot::CargoBuild;
 
 use self::database::{Database, Engine};
 use self::node::Node;
@@ -94,7 +93,7 @@ fn time(engine: Engine, load: Load, start: impl Fn(&Database) -> Node) -> Durati
 /// The program of `tests/peers`, if it builds.
 static PEERS: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let manifest = built::workspace().join("tests/peers/Cargo.toml");
-    let build = CargoBuild::new().manifest_path(manifest).release().arg("--locked").run();
+    let build = built::cargo(manifest).release().arg("--locked").run();
     let built = build.inspect_err(|error| println!("The job queues are left out: {error}"));
     built.ok().map(|program| program.path().to_owned())
 });
