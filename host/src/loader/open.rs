@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::error::Error;
+use std::mem::ManuallyDrop;
 
 use abi_stable::library::AbiHeaderRef;
 use abi_stable::std_types::RStr;
@@ -19,7 +20,10 @@ use tracing::Level;
 use super::linux;
 use crate::text::{clipped, printable};
 
-pub(super) fn library(bytes: &[u8], policy: &str) -> Result<&'static Library, String> {
+/// An open library that nothing can close (2).
+pub(super) struct Loaded(ManuallyDrop<Library>);
+
+pub(super) fn library(bytes: &[u8], policy: &str) -> Result<Loaded, String> {
     let (copy, path) = linux::private_copy(bytes, policy)
         .map_err(|error| format!("cannot be copied into memory ({error}); check the limits"))?;
     // SAFETY: opening runs the library's initialisers, which are trusted (1). With `RTLD_NOW`, a
@@ -29,10 +33,12 @@ pub(super) fn library(bytes: &[u8], policy: &str) -> Result<&'static Library, St
             let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
             format!("cannot be loaded ({}); rebuild it for this system", clipped(&reason, 300))
         })?;
-    Ok(&Box::leak(Box::new((library, copy))).0)
+    // Its path must never come to mean another file.
+    std::mem::forget(copy);
+    Ok(Loaded(ManuallyDrop::new(library)))
 }
 
-pub(super) fn plugin(library: &'static Library, symbol: &str) -> Result<Plugin, String> {
+pub(super) fn plugin(Loaded(library): Loaded, symbol: &str) -> Result<Plugin, String> {
     let rebuild = "rebuild it against brimful-core 1.x";
     // SAFETY: a symbol of this name is a `LibHeader` (1), which begins with an `AbiHeader`. An
     // `AbiHeaderRef` is a pointer to one, and this one lives for ever (2).
