@@ -17,8 +17,7 @@ fn dispose(payload: Box<dyn Any + Send>) -> String {
         _ => "a value that is not text".to_owned(),
     };
     // The payload's own destructor may panic, and so may that panic's, without end.
-    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
-        std::mem::forget(second);
-    }
+    let drop_one = |payload, _| catch_unwind(AssertUnwindSafe(|| drop(payload))).err();
+    std::mem::forget((0..8).try_fold(payload, drop_one));
     message
 }
