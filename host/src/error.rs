@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use brimful_core::{JobId, StoreError};
 
-use crate::text::{clipped, printable};
+use crate::util::text::{clipped, printable};
 
 /// What a call on a pool can fail with, without the task. `?` converts each of those errors into it.
 ///

@@ -11,9 +11,9 @@ use brimful_core::abi::panics::contain;
 
 use crate::error::TaskError;
 use crate::executor::Executor;
-use crate::prefetch::prefetch;
-use crate::sync::{AtomicU8, Mutex, lock};
 use crate::task::{Claim, Context, Lost, Notice, Notify, Outcome, Work};
+use crate::util::prefetch::prefetch;
+use crate::util::sync::{AtomicU8, Mutex, lock};
 use crate::wait::{Latch, Mode, Pace, after, drive, with_spinner};
 
 /// Fetches an `Arc`'s counts together with the start of its value, which may be on the next line.

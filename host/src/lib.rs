@@ -29,34 +29,25 @@
 //! | see the load | [`Pool::stats`]; with the `metrics` feature, `Pools::export_metrics` |
 //! | write a policy | [`RejectionPolicy`] |
 
-// A module imports from its own group or those above it, and never in a cycle.
-mod error;
-mod poison;
-mod prefetch;
-mod settings;
-mod stamp;
-mod sync;
-mod task;
-mod text;
+// A module imports from those before it, and never from those after.
+mod util;
 
-mod config;
-mod loader;
-mod stats;
+mod error;
+
 mod wait;
 
-mod chain;
+mod config;
+mod stats;
+mod task;
+
 mod executor;
-mod info;
-mod plan;
+mod plugin;
 
 mod handle;
 mod jobs;
 
-mod backlog;
-mod overflow;
-mod parts;
-
 mod pool;
+
 mod pools;
 
 pub use brimful_core::{
@@ -64,18 +55,16 @@ pub use brimful_core::{
     Storage, Store, StoreError, Verdict, export_policy, store,
 };
 
-pub use backlog::Backlog;
-pub use chain::PolicyInfo;
+pub use config::settings::{Growth, Retry, Settings, StoreJobs};
 pub use config::{Config, PolicyConfig, PoolConfig};
 pub use error::{
     Cause, ConfigError, Error, OffloadError, Rejected, Rejection, TaskError, Unfinished,
 };
 pub use handle::TaskHandle;
-pub use info::PoolInfo;
-pub use jobs::{Job, JobError};
-pub use loader::Origin;
+pub use jobs::{Backlog, Job, JobError};
+pub use plugin::{Origin, PolicyInfo};
+pub use pool::info::PoolInfo;
 pub use pool::{Failure, Failures, Group, JobContext, Placement, Pool, Task};
 pub use pools::{Loader, PoolBuilder, Pools, Reloads};
-pub use settings::{Growth, Retry, Settings, StoreJobs};
 pub use stats::{Histogram, Stats};
-pub use text::printable;
+pub use util::text::printable;

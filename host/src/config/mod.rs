@@ -4,6 +4,7 @@ mod document;
 mod policy;
 mod pool;
 mod read;
+pub(crate) mod settings;
 mod value;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,8 @@ pub(crate) use policy::{Wanted, canonical_name};
 pub use pool::PoolConfig;
 
 use crate::error::ConfigError;
-use crate::stamp::FileStamp;
-use crate::text::suggest;
+use crate::util::file_stamp::FileStamp;
+use crate::util::text::suggest;
 
 const LARGEST_FILE: usize = 1 << 20;
 

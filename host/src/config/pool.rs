@@ -4,9 +4,9 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use super::policy::PolicyConfig;
+use crate::config::settings::{Growth, Retry, Settings, StoreJobs};
 use crate::error::ConfigError;
-use crate::settings::{Growth, Retry, Settings, StoreJobs};
-use crate::text::{NAME_RULE, is_name};
+use crate::util::text::{NAME_RULE, is_name};
 
 const MOST_THREADS: usize = 32_768;
 const LONGEST_QUEUE: usize = 1 << 24;

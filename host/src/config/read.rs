@@ -8,8 +8,8 @@ use super::value::{
     bytes, choice, count, duration, flag, list, spelling, table, text, unknown_key,
 };
 use super::{Config, PolicyConfig, PoolConfig};
+use crate::config::settings::{Growth, Retry, StoreJobs};
 use crate::error::ConfigError;
-use crate::settings::{Growth, Retry, StoreJobs};
 
 const TOP_KEYS: [&str; 4] = ["pools", "plugin_dirs", "linked_fallback", "allow_shared_plugin_dirs"];
 

@@ -7,7 +7,7 @@ use heck::ToKebabCase;
 use serde_json::{Map, Value};
 
 use crate::error::ConfigError;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 type Read<T> = Result<T, ConfigError>;
 

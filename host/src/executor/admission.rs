@@ -10,8 +10,8 @@ use super::places::{Take, Word};
 use super::queue::Entry;
 use super::roster::{Grant, Refusal, Roster};
 use crate::stats::{Count, Stamp, now};
-use crate::sync::lock;
 use crate::task::{Task, Work, erase};
+use crate::util::sync::lock;
 use crate::wait::wake;
 
 /// Wakers to wake once the lock is released.

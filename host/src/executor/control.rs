@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use super::Executor;
 use super::roster::Roster;
-use crate::settings::Settings;
+use crate::config::settings::Settings;
 use crate::stats::Count;
-use crate::sync::lock;
 use crate::task::{Claim, Lost, Task};
+use crate::util::sync::lock;
 use crate::wait::Mode;
 
 impl Executor {

@@ -12,8 +12,8 @@ use std::time::Duration;
 use super::Executor;
 use super::removal::Doomed;
 use crate::stats::{Stamp, now};
-use crate::sync::{Mutex, fence, lock};
 use crate::task::{Claim, Lost};
+use crate::util::sync::{Mutex, fence, lock};
 use crate::wait::{after, timer::Alarm};
 
 /// How often a queue that has swollen is looked at, in nanoseconds. Shrinking it at every ebb of a

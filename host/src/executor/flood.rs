@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Executor;
-use crate::sync::LINGERS;
+use crate::util::sync::LINGERS;
 use crate::wait::pause;
 
 const LARGEST_BATCH: usize = 64;

@@ -21,7 +21,7 @@ use std::time::Instant;
 
 use crossbeam::utils::CachePadded;
 
-use crate::sync::{AtomicBool, AtomicU64, Mutex, fence, lock, park_until, thread};
+use crate::util::sync::{AtomicBool, AtomicU64, Mutex, fence, lock, park_until, thread};
 
 /// How many workers are searching and how many are asleep.
 #[derive(Clone, Copy)]

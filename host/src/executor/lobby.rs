@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use crossbeam::utils::CachePadded;
 
-use crate::sync::{Mutex, lock, park_until, thread};
+use crate::util::sync::{Mutex, lock, park_until, thread};
 
 pub(super) struct Lobby {
     /// The count of granted places at which to wake the first napper.

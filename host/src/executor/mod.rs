@@ -54,10 +54,10 @@ pub(crate) use roster::Refusal;
 pub(crate) use staff::Hooks;
 pub(crate) use waiting::Spot;
 
-use crate::settings::Settings;
+use crate::config::settings::Settings;
 use crate::stats::{Sampler, Tally};
-use crate::sync::Mutex;
 use crate::task::Context;
+use crate::util::sync::Mutex;
 use crate::wait::Latch;
 
 pub(crate) struct Executor {

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam::utils::CachePadded;
 
-use crate::sync::{AtomicBool, AtomicU64};
+use crate::util::sync::{AtomicBool, AtomicU64};
 use crate::wait::stand_back;
 
 /// What the roster wants those who do not take its lock to know. Only the lock's holder posts them.

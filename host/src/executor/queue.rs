@@ -12,8 +12,8 @@ use crossbeam::utils::CachePadded;
 
 use super::ring::Ring;
 use crate::stats::Stamp;
-use crate::sync::{AtomicBool, LINGERS, Mutex, RING_SIZES, fence, lock, thread};
 use crate::task::Task;
+use crate::util::sync::{AtomicBool, LINGERS, Mutex, RING_SIZES, fence, lock, thread};
 use crate::wait::pause;
 
 const LARGEST_RING: usize = *RING_SIZES.end();

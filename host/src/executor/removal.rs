@@ -11,8 +11,8 @@ use super::queue::Entry;
 use super::roster::Refusal;
 use crate::error::TaskError;
 use crate::stats::Count;
-use crate::sync::thread;
 use crate::task::{Claim, Lost, Task};
+use crate::util::sync::thread;
 
 /// Room for a task that has lost its place. Dropping this abandons it.
 pub(crate) struct Doomed<'a> {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Executor;
 use crate::stats::Stats;
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 /// The sizes and the load, read without a lock, so each from its own moment.
 pub(crate) struct Load {

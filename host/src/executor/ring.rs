@@ -20,8 +20,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crossbeam::utils::CachePadded;
 
-use crate::prefetch::prefetch;
-use crate::sync::{AtomicU64, UnsafeCell, after_seq_cst_write, thread};
+use crate::util::prefetch::prefetch;
+use crate::util::sync::{AtomicU64, UnsafeCell, after_seq_cst_write, thread};
 
 /// How many cells ahead a pusher fetches.
 const LOOK_AHEAD: u64 = 24;

@@ -9,10 +9,10 @@ use std::time::Instant;
 
 use super::places::Signs;
 use super::queue::Entry;
-use crate::poison;
-use crate::settings::{Growth, Settings};
+use crate::config::settings::{Growth, Settings};
 use crate::stats::{Tally, Timed};
-use crate::sync::{Mutex, lock, thread};
+use crate::util::poison;
+use crate::util::sync::{Mutex, lock, thread};
 use crate::wait::Latch;
 
 /// How many tasks' times a worker keeps to itself.

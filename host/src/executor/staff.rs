@@ -10,7 +10,7 @@ use brimful_core::abi::panics::contain;
 use super::Executor;
 use super::roster::{Desk, Member, Roster};
 use super::worker::Worker;
-use crate::sync::{thread, thread_local};
+use crate::util::sync::{thread, thread_local};
 use crate::wait::timer;
 
 // The address of the executor that this thread works for.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::Executor;
 use super::admission::Place;
 use super::roster::{Refusal, Turn};
-use crate::sync::{LINGERS, lock, thread};
+use crate::util::sync::{LINGERS, lock, thread};
 use crate::wait::{Mode, pause, until};
 
 /// How long a thread competes with newcomers before it joins the line.

@@ -19,8 +19,8 @@ use super::queue::Entry;
 use super::roster::Desk;
 use crate::error::TaskError;
 use crate::stats::{Count, Timed, now};
-use crate::sync::{LINGERS, lock, thread};
 use crate::task::{Claim, Lost, Notice, Outcome};
+use crate::util::sync::{LINGERS, lock, thread};
 use crate::wait::{Mode, Pace, Spinner, drive, stand_back};
 
 /// With this many searching, the next idle worker goes straight to sleep.

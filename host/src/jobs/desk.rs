@@ -12,11 +12,11 @@ use brimful_core::store::{Gauge, NewJob, Rest};
 use super::inbox::Inbox;
 use super::job::{Attempt, Job, JobError, Storable, new_id};
 use super::registry::{Handler, Registry};
+use crate::config::settings::{Settings, StoreJobs};
 use crate::error::Cause;
-use crate::settings::{Settings, StoreJobs};
 use crate::stats::{Count, Tally};
-use crate::sync::lock;
 use crate::task::{Context, Outcome};
+use crate::util::sync::lock;
 use crate::wait::Mode;
 
 /// An attempt that did not succeed.

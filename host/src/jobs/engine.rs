@@ -28,8 +28,8 @@ use super::tasks::SHUTDOWN;
 use crate::error::Cause;
 use crate::executor::Executor;
 use crate::stats::{self, Count};
-use crate::sync::{lock, park_until};
 use crate::task::Outcome;
+use crate::util::sync::{lock, park_until};
 use crate::wait::{Pace, Spinner, thread_waker};
 
 /// How long settlements wait for a commit that is happening anyway.

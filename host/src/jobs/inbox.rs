@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use brimful_core::StoreError;
 use brimful_core::store::{Gauge, NewJob, Settlement};
 
+use crate::config::settings::{Retry, Settings};
 use crate::error::Cause;
-use crate::settings::{Retry, Settings};
-use crate::sync::lock;
+use crate::util::sync::lock;
 use crate::wait::{Latch, Mode};
 
 /// How long the store has for one call, and a caller's job has to get into one.

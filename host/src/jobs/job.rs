@@ -12,9 +12,9 @@ use brimful_core::store::Rest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::config::settings::Retry;
 use crate::error::Cause;
-use crate::settings::Retry;
-use crate::text::clipped;
+use crate::util::text::clipped;
 
 const LARGEST_PAYLOAD: usize = 16 << 20;
 const LONGEST_ERROR: usize = 2000;

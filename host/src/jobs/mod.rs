@@ -10,6 +10,7 @@
 //! | [`replay`] | when to claim stored jobs, and the leases on them |
 //! | [`engine`] | the store's thread, which [`standby`] starts and [`backoff`] paces |
 
+mod backlog;
 mod backoff;
 mod desk;
 mod engine;
@@ -20,6 +21,7 @@ mod replay;
 mod standby;
 mod tasks;
 
+pub use backlog::Backlog;
 pub(crate) use desk::Jobs;
 pub(crate) use job::{Attempt, Storable};
 pub use job::{Job, JobError};

@@ -8,8 +8,8 @@ use brimful_core::Store;
 use super::desk::Jobs;
 use super::engine::Engine;
 use super::inbox::Inbox;
+use crate::config::settings::Settings;
 use crate::executor::Executor;
-use crate::settings::Settings;
 
 /// An open store whose thread has started, and waits to be given a pool. Dropping it closes both.
 pub(crate) struct Standby {

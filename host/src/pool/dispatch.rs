@@ -11,9 +11,9 @@ use super::{Face, Pool};
 use crate::error::{ConfigError, Rejected};
 use crate::executor::Executor;
 use crate::jobs::{Attempt, Fresh, Job, JobError, Jobs};
-use crate::parts::{Parts, Steering};
-use crate::plan::in_pool;
-use crate::text::{NAME_RULE, is_name};
+use crate::pool::parts::{Parts, Steering};
+use crate::pool::plan::in_pool;
+use crate::util::text::{NAME_RULE, is_name};
 
 impl Pool {
     /// Gives jobs of type `J` their handler, once. Stored jobs of that kind start to replay.

@@ -13,8 +13,8 @@ use brimful_core::abi::panics::contain;
 use super::Pool;
 use super::submit::Placement;
 use crate::error::{Rejected, TaskError};
-use crate::sync::lock;
 use crate::task::{Context, Lost, Notice, Notify, Outcome, Work};
+use crate::util::sync::lock;
 use crate::wait::{Latch, Mode, drive};
 
 const LARGEST_BUNDLE: u64 = 256;

@@ -2,6 +2,10 @@
 
 mod dispatch;
 mod group;
+pub(crate) mod info;
+mod overflow;
+pub(crate) mod parts;
+pub(crate) mod plan;
 mod submit;
 
 use std::fmt;
@@ -14,8 +18,8 @@ pub use submit::Placement;
 
 use crate::error::{ConfigError, Unfinished};
 use crate::executor::Executor;
-use crate::info::PoolInfo;
-use crate::parts::{Change, Parts};
+use crate::pool::info::PoolInfo;
+use crate::pool::parts::{Change, Parts};
 use crate::stats::Stats;
 use crate::task::Lost;
 use crate::wait::{Mode, after, drive};

@@ -15,7 +15,7 @@ use crate::error::{Cause, OffloadError, Rejected};
 use crate::executor::Place;
 use crate::handle::{TaskHandle, promise};
 use crate::jobs::Storable;
-use crate::overflow::{Route, Way};
+use crate::pool::overflow::{Route, Way};
 use crate::task::{Closure, Spanned, Work, erase};
 use crate::wait::{Mode, drive, linger};
 

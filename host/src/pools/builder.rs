@@ -7,10 +7,10 @@ use brimful_core::{LinkedPolicy, RejectionPolicy};
 
 use super::fleet::Fleet;
 use super::loader::Loader;
+use crate::config::settings::{Growth, Retry, StoreJobs};
 use crate::config::{Config, PolicyConfig, PoolConfig};
 use crate::error::ConfigError;
 use crate::pool::Pool;
-use crate::settings::{Growth, Retry, StoreJobs};
 
 /// Builds one pool, from [`Pool::builder`]. Each setting has the meaning, default and limits of its
 /// field in [`PoolConfig`].

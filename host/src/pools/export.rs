@@ -13,7 +13,7 @@ use super::ticker::Ticker;
 use crate::error::ConfigError;
 use crate::pool::Pool;
 use crate::stats::{Histogram, Stats};
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 /// A recorder takes times one by one. Beyond this many at once, they are thinned evenly.
 const MOST_TIMES: u64 = 100_000;

@@ -10,10 +10,10 @@ use super::loader::Loader;
 use super::seen::{Fingerprint, Seen};
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::parts::{Change, Parts};
 use crate::pool::Pool;
-use crate::stamp::FileStamp;
-use crate::sync::lock;
+use crate::pool::parts::{Change, Parts};
+use crate::util::file_stamp::FileStamp;
+use crate::util::sync::lock;
 
 /// How the reloads so far have gone. The first load is not one of them.
 #[derive(Clone, Debug, Default)]

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use brimful_core::LinkedPolicy;
 use brimful_core::store::Access;
 
-use crate::backlog::Backlog;
-use crate::chain::PolicyInfo;
 use crate::config::Config;
 use crate::error::ConfigError;
 use crate::executor::Hooks;
-use crate::info::PoolInfo;
-use crate::loader::{Catalog, Extras};
-use crate::plan::{Plan, in_pool};
+use crate::jobs::Backlog;
+use crate::plugin::PolicyInfo;
+use crate::plugin::{Catalog, Extras};
+use crate::pool::info::PoolInfo;
+use crate::pool::plan::{Plan, in_pool};
 
 const MOST_POOLS: usize = 1024;
 

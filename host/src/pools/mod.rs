@@ -21,7 +21,7 @@ pub use loader::Loader;
 use crate::config::{Config, no_such_pool};
 use crate::error::{ConfigError, Unfinished};
 use crate::pool::Pool;
-use crate::sync::lock;
+use crate::util::sync::lock;
 use crate::wait::{Mode, drive};
 use fleet::Fleet;
 use ticker::Ticker;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::loader::Loader;
 use crate::config::Config;
-use crate::loader::plugin_files;
-use crate::stamp::FileStamp;
+use crate::plugin::plugin_files;
+use crate::util::file_stamp::FileStamp;
 
 /// The state of a config file and of the plugins beside it.
 #[derive(Clone, Debug, PartialEq, Eq)]

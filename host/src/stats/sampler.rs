@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::poison::lock;
+use crate::util::poison::lock;
 use crate::wait::timer::Alarm;
 
 /// How many tasks of each second are all timed.

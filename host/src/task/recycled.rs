@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 
 use super::shelf::{self, Block, Room};
 use super::work::{Claim, Context, Lost, Notice, Outcome, Work};
-use crate::prefetch::prefetch;
+use crate::util::prefetch::prefetch;
 
 pub(super) struct Recycled<W> {
     block: Option<Block>,

@@ -7,7 +7,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::until::{Mode, until, wake};
-use crate::sync::{AtomicU8, Mutex, lock};
+use crate::util::sync::{AtomicU8, Mutex, lock};
 
 const SET: u8 = 1;
 const WATCHED: u8 = 2;

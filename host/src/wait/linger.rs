@@ -85,6 +85,6 @@ mod tests {
                 turns += 1;
             }
         }
-        assert_eq!(turns, if crate::sync::LINGERS { 10 } else { 0 });
+        assert_eq!(turns, if crate::util::sync::LINGERS { 10 } else { 0 });
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use crate::sync::{LINGERS, thread};
+use crate::util::sync::{LINGERS, thread};
 
 /// How a spin begins: so many polls, so many pauses apart.
 #[derive(Clone, Copy)]

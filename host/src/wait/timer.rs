@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use brimful_core::abi::panics::contain;
 
-use crate::poison::lock;
+use crate::util::poison::lock;
 
 type Key = (Instant, u64);
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use brimful_core::abi::panics::contain;
 
 use super::timer::Alarm;
-use crate::sync::{park_until, thread, thread_local};
+use crate::util::sync::{park_until, thread, thread_local};
 
 /// How a caller waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,16 +9,21 @@ mod sync;
 #[path = "../../src"]
 #[allow(dead_code, unused_imports, unreachable_pub)]
 mod source {
+    pub(crate) mod config {
+        pub(crate) mod settings;
+    }
     pub(crate) mod error;
     pub(crate) mod executor;
     pub(crate) mod handle;
-    pub(crate) mod poison;
-    pub(crate) mod prefetch;
-    pub(crate) mod settings;
     pub(crate) mod stats;
     pub(crate) mod task;
-    pub(crate) mod text;
+    pub(crate) mod util {
+        pub(crate) use crate::sync;
+        pub(crate) mod poison;
+        pub(crate) mod prefetch;
+        pub(crate) mod text;
+    }
     pub(crate) mod wait;
 }
 
-use source::{error, executor, handle, poison, prefetch, settings, stats, task, text, wait};
+use source::{config, error, executor, handle, stats, task, util, wait};

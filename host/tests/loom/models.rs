@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::config::settings::{Growth, Retry, Settings};
 use crate::error::TaskError;
 use crate::executor::{Doomed, Executor, Hooks, Refusal};
 use crate::handle::{TaskHandle, promise};
-use crate::settings::{Growth, Retry, Settings};
 use crate::stats::Tally;
-use crate::sync::thread;
 use crate::task::{Closure, Work};
+use crate::util::sync::thread;
 use crate::wait::{Latch, Mode, drive};
 
 const STACK: usize = 1 << 16;

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use brimful_core::abi::panics::contain;
 
 use super::{COUNTS, Count, Tally};
-use crate::poison::lock;
-use crate::text::{clipped, printable};
+use crate::util::poison::lock;
+use crate::util::text::{clipped, printable};
 use crate::wait::timer::Alarm;
 
 /// After a loss is logged, later ones are summed up this often.

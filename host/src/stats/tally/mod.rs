@@ -10,7 +10,7 @@ use crossbeam::utils::CachePadded;
 
 use super::histogram::Histogram;
 use super::snapshot::Stats;
-use crate::poison::lock;
+use crate::util::poison::lock;
 use losses::Log;
 
 /// A shared counter. The commonest events, admission and completion, are mostly counted elsewhere.

@@ -1,5 +1,6 @@
 //! Finds a policy's code by its name: in a plugin folder, or else linked into the program.
 
+mod chain;
 mod code;
 mod files;
 mod linux;
@@ -10,13 +11,15 @@ use std::path::PathBuf;
 
 use brimful_core::LinkedPolicy;
 
-pub(crate) use code::Code;
+pub use chain::PolicyInfo;
+pub(crate) use chain::{Chain, Find, Link};
+use code::Code;
 pub use code::Origin;
 pub(crate) use linux::plugin_files;
 
 use crate::config::{Config, canonical_name};
 use crate::error::ConfigError;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 const BUILT_IN: [LinkedPolicy; 6] = [
     brimful_policy_abort::POLICY,

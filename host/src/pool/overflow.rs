@@ -10,12 +10,12 @@ use std::time::Duration;
 use arc_swap::Guard;
 use brimful_core::{Caller, JobId, Overflow, Storage, Verdict};
 
-use crate::chain::Link;
 use crate::error::{Cause, TaskError};
 use crate::executor::{Doomed, Place, Refusal};
 use crate::jobs::Storable;
-use crate::parts::Parts;
-use crate::plan::Plan;
+use crate::plugin::Link;
+use crate::pool::parts::Parts;
+use crate::pool::plan::Plan;
 use crate::stats::Count;
 use crate::task::{Lost, Task};
 use crate::wait::{Mode, timer};

@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 use super::code::{Code, Origin};
 use super::{linux, open};
 use crate::error::ConfigError;
-use crate::sync::lock;
-use crate::text::clipped;
+use crate::util::sync::lock;
+use crate::util::text::clipped;
 
 const LARGEST_FILE: u64 = 1 << 30;
 const SHARED: &str = "may be written by anyone, who could then run code in this program; \

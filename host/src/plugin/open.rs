@@ -18,7 +18,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use tracing::Level;
 
 use super::linux;
-use crate::text::{clipped, printable};
+use crate::util::text::{clipped, printable};
 
 /// An open library that nothing can close (2).
 pub(super) struct Loaded(ManuallyDrop<Library>);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use brimful_core::Setup;
 
-use crate::chain::{Chain, Find};
+use crate::config::settings::{Settings, StoreJobs};
 use crate::config::{PoolConfig, canonical_name};
 use crate::error::ConfigError;
-use crate::info::PoolInfo;
-use crate::settings::{Settings, StoreJobs};
+use crate::plugin::{Chain, Find};
+use crate::pool::info::PoolInfo;
 
 pub(crate) struct Plan {
     config: PoolConfig,

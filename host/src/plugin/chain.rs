@@ -7,9 +7,9 @@ use brimful_core::abi::message::Options;
 use brimful_core::store::Access;
 use brimful_core::{Setup, Storage, Store};
 
+use super::code::{Code, Origin};
 use crate::config::{PolicyConfig, Wanted};
 use crate::error::ConfigError;
-use crate::loader::{Code, Origin};
 
 /// A policy that is in a chain, or could be.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use brimful_core::Storage;
 
-use crate::chain::PolicyInfo;
-use crate::settings::{Growth, Retry, Settings};
+use crate::config::settings::{Growth, Retry, Settings};
+use crate::plugin::PolicyInfo;
 
 /// How a pool is set up.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
 use std::time::Instant;
 pub(crate) use std::{thread, thread_local};
 
-pub(crate) use crate::poison::lock;
+pub(crate) use crate::util::poison::lock;
 
 /// Whether threads spin or nap before they wait in earnest. Correctness never depends on it.
 pub(crate) const LINGERS: bool = true;

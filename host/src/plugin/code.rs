@@ -9,8 +9,8 @@ use brimful_core::LinkedPolicy;
 use brimful_core::abi::client::Plugin;
 
 use crate::error::ConfigError;
-use crate::sync::lock;
-use crate::text::printable;
+use crate::util::sync::lock;
+use crate::util::text::printable;
 
 /// Where a policy's code came from.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,10 +13,10 @@ use brimful_core::store::Access;
 use crate::error::{ConfigError, Unfinished};
 use crate::executor::{Executor, Hooks};
 use crate::jobs::{Jobs, Standby};
-use crate::plan::{Plan, in_pool};
+use crate::pool::plan::{Plan, in_pool};
 use crate::stats::{Stats, Tally};
-use crate::sync::lock;
 use crate::task::Task;
+use crate::util::sync::lock;
 use crate::wait::Mode;
 
 #[derive(Clone)]
