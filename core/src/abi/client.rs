@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use super::message::{Creation, Description, Operation, Options, Request, encode};
 use super::shim;
 use crate::store::{
-    Access, Batch, Exchanged, Gauge, JobId, NewJob, Query, Store, StoreError, StoredJob, Summary,
+    Ability, Access, Batch, Exchanged, Gauge, JobId, NewJob, Query, Store, StoreError, StoredJob,
+    Summary,
 };
 use crate::wire::{LogSink, ModuleRef, PolicyBox, code};
 use crate::{LinkedPolicy, Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
@@ -161,6 +162,11 @@ impl Remote {
 }
 
 impl Store for Remote {
+    fn abilities(&self) -> Vec<Ability> {
+        // A plugin built against 1.0 does not know the request, and has none.
+        self.0.call(&Request::Abilities).unwrap_or_default()
+    }
+
     fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError> {
         self.exchange(&Batch::inserting(jobs), deadline)?.all_inserted()
     }

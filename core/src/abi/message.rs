@@ -40,10 +40,12 @@ pub(super) struct Creation<'a> {
 /// Each request is answered with a `Result` whose error is a `StoreError`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a request lives on the stack for one call")]
 pub(super) enum Request<'a> {
     Settings,
     Open(Access),
     Close,
+    Abilities,
     Store { timeout: Duration, operation: Operation<'a> },
 }
 

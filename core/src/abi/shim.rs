@@ -109,6 +109,7 @@ impl<P: RejectionPolicy> Shim<P> {
                 drop(store().take());
                 reply(Ok(()))
             }
+            Request::Abilities => reply(Ok(store().as_deref().ok_or_else(closed)?.abilities())),
             Request::Store { timeout, operation } => {
                 operate(store().as_deref_mut().ok_or_else(closed)?, operation, timeout)
             }

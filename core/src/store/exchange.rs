@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, StoreError};
+use super::{Claim, Claimed, JobId, StoreError, is_default};
 
 /// Tells one claim from another. A job keeps it until the job is settled or claimed again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -19,16 +19,32 @@ pub struct Lease {
     pub token: Token,
 }
 
-/// All that the host has for the store at one moment.
+/// All that the host has for the store at one moment. The store takes the fields in order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Batch {
     /// Claims that have ended. One whose lease does not match is ignored.
     pub settle: Vec<Settlement>,
+    /// Claims to give back. It needs [`Ability::Starts`](super::Ability::Starts).
+    ///
+    /// The job loses its token, and its due time goes back to its place (see
+    /// [`Claim::defer_start`]), so it is ahead of the jobs that it was ahead of before. If the claim
+    /// had started, the job gets that attempt back. Its lapses, reason and error stay as they are.
+    /// A lease that does not match is ignored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: Vec<Lease>,
+    /// Claims whose jobs have started, or are about to. It needs
+    /// [`Ability::Starts`](super::Ability::Starts).
+    ///
+    /// A claim that has not started yet is marked as started, and its job gets one more attempt. One
+    /// that has is left alone. The lease is not extended. Those that do not match go in
+    /// [`Exchanged::lost`]. The host need not report the start of a job that ends quickly.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub start: Vec<Lease>,
     /// Claims to extend to `lease` from now. Those that do not match go in [`Exchanged::lost`].
     pub renew: Vec<Lease>,
     /// Jobs to add. One whose id is already there is left as it is, and counts as inserted, even
-    /// if the store is full.
+    /// if the store is full or the job has a unique key.
     pub insert: Vec<NewJob>,
     /// Jobs to hand out.
     pub claim: Option<Claim>,
@@ -40,6 +56,12 @@ impl Batch {
     /// A batch of inserts alone.
     pub fn inserting(jobs: &[NewJob]) -> Self {
         Self { insert: jobs.to_vec(), ..Self::default() }
+    }
+
+    /// Whether the batch settles, releases, starts or renews any claim.
+    pub fn changes_claims(&self) -> bool {
+        let leases = [&self.release, &self.start, &self.renew];
+        !self.settle.is_empty() || leases.iter().any(|leases| !leases.is_empty())
     }
 }
 
@@ -76,16 +98,39 @@ pub struct NewJob {
     pub payload: String,
     /// Its state.
     pub rest: Rest,
+    /// Its label: any text of 1 to [`MAX_NAME`](Self::MAX_NAME) bytes. It needs
+    /// [`Ability::Lanes`](super::Ability::Lanes).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    /// Its tenant: any text of 1 to [`MAX_NAME`](Self::MAX_NAME) bytes. It needs
+    /// [`Ability::Lanes`](super::Ability::Lanes).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<String>,
+    /// Its key: any text of 0 to [`MAX_NAME`](Self::MAX_NAME) bytes. It needs
+    /// [`Ability::UniqueKeys`](super::Ability::UniqueKeys).
+    ///
+    /// A job *holds* its key while it is stored and not dead. Among the jobs of one pool, kind and
+    /// tenant (or none), at most one holds a key, however many processes insert at once.
+    ///
+    /// A new job whose key is held by a job with another id is not inserted. It goes in
+    /// [`Exchanged::duplicates`], even if the store is full. The holder may be another job of the same
+    /// batch. A job that is inserted dead keeps its key without holding it, and is never a duplicate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unique_key: Option<String>,
 }
 
 impl NewJob {
-    /// A job with these parts.
+    /// The most bytes in a label, a tenant or a unique key.
+    pub const MAX_NAME: usize = 512;
+
+    /// A job with these parts, and no label, tenant or key.
     pub fn new(id: JobId, kind: impl Into<String>, payload: impl Into<String>, rest: Rest) -> Self {
-        Self { id, kind: kind.into(), payload: payload.into(), rest }
+        let (kind, payload) = (kind.into(), payload.into());
+        Self { id, kind, payload, rest, label: None, tenant: None, unique_key: None }
     }
 }
 
-/// The end of a claim.
+/// The end of a claim. It leaves the job's lapses, label, tenant and key as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settlement {
@@ -102,60 +147,23 @@ impl Settlement {
     }
 }
 
-/// A request for jobs that are due and not dead, the longest due first.
-///
-/// Each gets the token, one more attempt and the lease's end as its due time.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Claim {
-    /// The kinds that the host has handlers for. Others are left alone.
-    pub kinds: Vec<String>,
-    /// The most jobs to hand out.
-    pub limit: u32,
-    /// The token to give them.
-    pub token: Token,
-}
-
-impl Claim {
-    /// A claim with these parts.
-    pub fn new(kinds: Vec<String>, limit: u32, token: Token) -> Self {
-        Self { kinds, limit, token }
-    }
-}
-
-/// A job that has been handed out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Claimed {
-    /// Its id.
-    pub id: JobId,
-    /// Its kind.
-    pub kind: String,
-    /// Its payload, or nothing if the stored bytes are no longer text.
-    pub payload: String,
-    /// Its attempts, this one included.
-    pub attempts: u32,
-    /// Whether it still carried a token: its last claim ran out and was never settled.
-    pub lapsed: bool,
-}
-
-impl Claimed {
-    /// A claimed job with these parts.
-    pub fn new(id: JobId, kind: String, payload: String, attempts: u32, lapsed: bool) -> Self {
-        Self { id, kind, payload, attempts, lapsed }
-    }
-}
-
 /// What a committed exchange did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Exchanged {
-    /// The renewals that did not match.
+    /// The starts and renewals that did not match. A lease that was in both may be here twice.
     pub lost: Vec<Lease>,
     /// The jobs that were not inserted, such as those past a limit on the backlog.
     pub refused: Vec<(JobId, StoreError)>,
-    /// The jobs that were claimed, the longest due first.
+    /// The jobs that were claimed. Those of one lane are in order, the longest due first.
     pub claimed: Vec<Claimed>,
+    /// The jobs that were not inserted because their [key](NewJob::unique_key) is held: the id of
+    /// the new job, then that of the holder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub duplicates: Vec<(JobId, JobId)>,
+    /// Whether the claim left a job behind because of [`Claim::max_bytes`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub truncated: bool,
 }
 
 impl Exchanged {

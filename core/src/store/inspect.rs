@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, Rest};
+use super::{JobId, Rest, is_default};
 
 /// Where a stored job stands, by the store's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
-    /// It is due, or its lease has run out.
+    /// It is due, or its lease has run out, or it is claimed and has not started.
     Ready,
     /// It is due later, and has no token.
     Delayed,
-    /// It is claimed, and the lease has not run out.
+    /// It is claimed and has started, and the lease has not run out.
     Running,
     /// It will not run again unless an operator retries it.
     Dead,
@@ -50,12 +50,24 @@ pub struct Gauge {
     pub dead: u64,
     /// How long ago the pending job with the lowest id was stored; zero if there is none.
     pub oldest: Duration,
+    /// How many of the pending jobs are [delayed](JobState::Delayed). It needs
+    /// [`Ability::DelayedCount`](super::Ability::DelayedCount).
+    ///
+    /// Jobs that have just fallen due may still be counted, but each claim and each call of
+    /// [`Store::gauge`](super::Store::gauge) must work such jobs off, a thousand or more at a time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delayed: u64,
+    /// How long the job that has been due longest, and has no token, has been due; zero if there is
+    /// none. Jobs whose claim has lapsed may count too, and those in `delayed` need not. It is `None`
+    /// without [`Ability::DelayedCount`](super::Ability::DelayedCount).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub longest_wait: Option<Duration>,
 }
 
 impl Gauge {
-    /// A gauge with these readings.
+    /// A gauge with these readings, which knows nothing of delayed jobs.
     pub fn new(pending: u64, dead: u64, oldest: Duration) -> Self {
-        Self { pending, dead, oldest }
+        Self { pending, dead, oldest, delayed: 0, longest_wait: None }
     }
 }
 
@@ -117,11 +129,43 @@ pub struct StoredJob {
     pub rest: Rest,
     /// Its payload, from [`Store::show`](super::Store::show) only.
     pub payload: Option<String>,
+    /// Whether it has a lease that has not run out, started or not. A store without
+    /// [`Ability::Starts`](super::Ability::Starts) may leave this false.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claimed: bool,
+    /// Its lapses. See [`Claim::defer_start`](super::Claim::defer_start).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lapses: u32,
+    /// Its label.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    /// Its tenant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<String>,
+    /// Its unique key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unique_key: Option<String>,
+    /// If it is dead, the job that now holds its key. From [`Store::show`](super::Store::show) only.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key_holder: Option<JobId>,
 }
 
 impl StoredJob {
-    /// A job with these parts and no payload.
+    /// A job with these parts, and every other field empty.
     pub fn new(id: JobId, kind: String, state: JobState, age: Duration, rest: Rest) -> Self {
-        Self { id, kind, state, age, rest, payload: None }
+        Self {
+            id,
+            kind,
+            state,
+            age,
+            rest,
+            payload: None,
+            claimed: false,
+            lapses: 0,
+            label: None,
+            tenant: None,
+            unique_key: None,
+            key_holder: None,
+        }
     }
 }

@@ -5,7 +5,12 @@
 //! A stored job belongs to one pool, by name, and has a *due time* on the store's own clock. Claiming
 //! it gives it a [`Token`] and moves its due time to the end of the lease, so the jobs of a process
 //! that died come due again by themselves.
+//!
+//! The rest of the contract is optional: see [`Ability`]. [`conformance`] tests a store against all
+//! that it says it can do.
 
+mod ability;
+mod claim;
 pub mod conformance;
 mod error;
 mod exchange;
@@ -16,8 +21,10 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+pub use ability::Ability;
+pub use claim::{Claim, Claimed, Room};
 pub use error::{StoreError, StoreErrorKind};
-pub use exchange::{Batch, Claim, Claimed, Exchanged, Lease, NewJob, Rest, Settlement, Token};
+pub use exchange::{Batch, Exchanged, Lease, NewJob, Rest, Settlement, Token};
 pub use id::JobId;
 pub use inspect::{Gauge, JobState, Query, StoredJob, Summary};
 
@@ -50,16 +57,26 @@ pub enum Access {
 /// The host calls a store from one thread at a time, but other pools and processes may have the
 /// same storage open. Each call should return by its deadline. `Ok` from a call that writes means
 /// committed and synced.
+///
+/// # Errors
+///
+/// Every method fails with a [`StoreError`], whose [kind](StoreErrorKind) tells the host whether
+/// anything changed and whether to try again.
 pub trait Store: Send {
-    /// Saves all of these jobs, or returns an error.
+    /// The optional parts of the contract that this store has. The answer never changes.
+    fn abilities(&self) -> Vec<Ability> {
+        Vec::new()
+    }
+
+    /// Saves all of these jobs but the [duplicates](NewJob::unique_key), or returns an error.
     fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError>;
 
-    /// Settles, renews, inserts and claims, in that order, in one transaction.
+    /// Settles, releases, starts, renews, inserts and claims, in that order, in one transaction.
     ///
     /// After an error nothing has changed, unless its kind is [`StoreErrorKind::Uncertain`]. The
     /// host then repeats the batch, so repeating any part of one must be harmless.
     fn exchange(&mut self, batch: &Batch, deadline: Instant) -> Result<Exchanged, StoreError> {
-        if !batch.settle.is_empty() || !batch.renew.is_empty() || batch.claim.is_some() {
+        if batch.changes_claims() || batch.claim.is_some() {
             return Err(StoreError::unsupported("replaying jobs"));
         }
         self.insert(&batch.insert, deadline).map(|()| Exchanged::default())
@@ -85,15 +102,22 @@ pub trait Store: Send {
         Err(StoreError::unsupported("showing jobs"))
     }
 
-    /// Makes these jobs due now, with no attempts and no token, and returns how many that was.
-    /// Jobs that are [running](JobState::Running) are left alone.
+    /// Makes these jobs due now, with no attempts, lapses or token, and returns how many that was.
+    ///
+    /// A job whose lease has not run out is left alone, started or not. So is a dead job whose
+    /// [key](NewJob::unique_key) is held, even by a job that this call has just retried.
     fn retry(&mut self, _ids: &[JobId], _deadline: Instant) -> Result<u64, StoreError> {
         Err(StoreError::unsupported("retrying jobs"))
     }
 
-    /// Deletes these jobs, and returns how many that was. Jobs that are
-    /// [running](JobState::Running) are left alone.
+    /// Deletes these jobs, and returns how many that was. A job whose lease has not run out is left
+    /// alone, started or not.
     fn delete(&mut self, _ids: &[JobId], _deadline: Instant) -> Result<u64, StoreError> {
         Err(StoreError::unsupported("deleting jobs"))
     }
+}
+
+/// Fields that were added after 1.0 are left out of a message while they have their default.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
