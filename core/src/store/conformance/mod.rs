@@ -4,6 +4,8 @@
 //! give a new handle on the same storage. The suite makes up names that no other run uses, so the
 //! storage need not be empty; it leaves its jobs behind.
 //!
+//! A store is also checked for each [`Ability`] that it lists.
+//!
 //! A breach is a panic. The name of each check is printed before it starts.
 //!
 //! ```no_run
@@ -20,11 +22,16 @@
 
 mod claims;
 mod contents;
+mod delays;
+mod keys;
+mod lanes;
 mod operators;
 mod sharing;
+mod sizes;
+mod starts;
 mod subject;
 
-use super::{Batch, Claim, NewJob, Rest, Store, StoreErrorKind, Token};
+use super::{Ability, Batch, Claim, NewJob, Rest, Store, StoreErrorKind, Token};
 use subject::{AWKWARD, HOUR, Subject, dead, deadline, largest_payload};
 
 type Check = (&'static str, fn(&mut Subject<'_>));
@@ -38,7 +45,15 @@ use checks;
 
 /// Checks a store that [replays](super::Storage::Replays). It must have room for 2,000 jobs a pool.
 pub fn replays(open: impl Fn(&str) -> Box<dyn Store>) {
-    let checks = [contents::CHECKS, claims::CHECKS, operators::CHECKS, sharing::CHECKS];
+    let mut checks = vec![contents::CHECKS, claims::CHECKS, operators::CHECKS, sharing::CHECKS];
+    checks.extend(Subject::new(&open).store.abilities().iter().map(|ability| match ability {
+        Ability::Starts => starts::CHECKS,
+        Ability::Lanes => lanes::CHECKS,
+        Ability::UniqueKeys => keys::CHECKS,
+        Ability::ByteLimit => sizes::CHECKS,
+        Ability::DelayedCount => delays::CHECKS,
+        Ability::Unknown => &[],
+    }));
     for (name, check) in checks.concat() {
         eprintln!("conformance: {name}");
         let mut subject = Subject::new(&open);
@@ -67,7 +82,12 @@ pub fn limits(max_jobs: u32, open: impl Fn(&str) -> Box<dyn Store>) {
     assert_eq!(s.store.insert(&unknown, deadline()).unwrap_err().kind(), StoreErrorKind::Full);
 
     let mut neighbour = Subject::new(&open);
-    neighbour.add(1..=max_jobs);
+    neighbour.add(2..=max_jobs);
+    if neighbour.can(Ability::UniqueKeys) {
+        let jobs = [neighbour.keyed(1, "k"), neighbour.keyed(first_over, "k")];
+        assert_eq!(neighbour.offer(&jobs), [(first_over, 1)], "a duplicate needs no room");
+    }
+    neighbour.add([1]);
 
     let claimed = s.exchange(&Batch { insert: unknown, ..s.claiming(1, 7, HOUR) }).claimed;
     assert_eq!(claimed.len(), 1, "a full store still hands out jobs");
@@ -87,6 +107,9 @@ pub fn saves(open: impl Fn(&str) -> Box<dyn Store>, saved: impl Fn(&str) -> Vec<
     let mut jobs = s.jobs(1..=3);
     jobs[0].payload = largest_payload();
     jobs.extend((4..).zip(AWKWARD).map(|(n, text)| s.awkward_job(n, text)));
+    if s.can(Ability::Lanes) {
+        (jobs[1].label, jobs[2].tenant) = (Some("label".into()), Some("tenant".into()));
+    }
 
     s.store.insert(&[], deadline()).expect("inserting nothing");
     s.store.insert(&jobs[..2], deadline()).expect("inserting");

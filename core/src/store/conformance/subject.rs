@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use crate::store::{
-    Batch, Claim, Claimed, Exchanged, JobId, JobState, Lease, NewJob, Query, Rest, Settlement,
-    Store, StoredJob, Token,
+    Ability, Batch, Claim, Claimed, Exchanged, JobId, JobState, Lease, NewJob, Query, Rest,
+    Settlement, Store, StoredJob, Token,
 };
 
 pub(super) const KIND: &str = "receipt";
@@ -52,6 +52,12 @@ pub(super) fn largest_payload() -> String {
     payload + "\""
 }
 
+/// A label, tenant or key of the greatest length, which does not compress.
+pub(super) fn longest_name() -> String {
+    let state = RandomState::new();
+    (0..NewJob::MAX_NAME).map(|n| char::from(b'#' + (state.hash_one(n) % 90) as u8)).collect()
+}
+
 /// One handle on a pool that nothing else has used.
 pub(super) struct Subject<'a> {
     pub open: &'a dyn Fn(&str) -> Box<dyn Store>,
@@ -66,6 +72,10 @@ impl<'a> Subject<'a> {
         let salt = RandomState::new().hash_one(());
         let pool = format!("conformance-{salt:016x}");
         Self { open, store: open(&pool), pool, salt }
+    }
+
+    pub(super) fn can(&self, ability: Ability) -> bool {
+        self.store.abilities().contains(&ability)
     }
 
     pub(super) fn reopen(&self) -> Box<dyn Store> {
