@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use brimful_core::store::{Access, NewJob, StoreErrorKind};
+use brimful_core::store::{Ability, Access, NewJob, StoreErrorKind};
 use brimful_core::{Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
 use brimful_core::{Storage, Store, StoreError, serde::Deserialize, serde_json::json};
 
@@ -50,6 +50,10 @@ impl RejectionPolicy for Journal {
 }
 
 impl Store for Journal {
+    fn abilities(&self) -> Vec<Ability> {
+        vec![Ability::Lanes]
+    }
+
     fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError> {
         let line = |job| format!("{}\n", json!({ "pool": self.pool, "job": job }));
         let lines: String = jobs.iter().map(line).collect();
@@ -65,7 +69,12 @@ impl Journal {
     fn open(&self, create: bool) -> io::Result<File> {
         let file =
             File::options().read(true).append(true).create(create).mode(0o600).open(&self.path)?;
-        if file.metadata()?.len() == 0 {
+        let metadata = file.metadata()?;
+        // A pipe or a device would take a line, and then fail to sync it.
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        if metadata.len() == 0 {
             // A new file survives a power cut only once its folder is synced.
             File::open(self.path.parent().unwrap_or(Path::new("/")))?.sync_all()?;
         }

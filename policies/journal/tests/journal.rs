@@ -108,3 +108,12 @@ fn pools_that_share_the_file_write_whole_lines() {
         assert!(saved(dir.path(), pool).into_iter().eq((0..50).map(job)));
     }
 }
+
+#[test]
+fn a_pipe_is_refused_when_the_store_is_opened() {
+    let dir = tempdir().unwrap();
+    let made = std::process::Command::new("mkfifo").arg(dir.path().join("jobs.jsonl")).status();
+    assert!(made.unwrap().success());
+    let error = policy(dir.path(), "orders").open_store(Access::Pool).err().unwrap();
+    assert!(error.to_string().contains("not a regular file"), "{error}");
+}
