@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use brimful_core::store::JobState;
+use brimful_core::store::Rest;
 use rusqlite::{Result, Row};
+
+use crate::tally::Group;
 
 /// One reading of the store's clock, in microseconds since 1970.
 #[derive(Clone, Copy)]
@@ -27,14 +29,10 @@ impl Now {
         span(self.0, time)
     }
 
-    /// The state of a job with this due time, with or without a token.
-    pub(crate) fn state(self, due: Option<i64>, token: Option<i64>) -> JobState {
-        match (due, token) {
-            (None, _) => JobState::Dead,
-            (Some(due), _) if due <= self.0 => JobState::Ready,
-            (Some(_), Some(_)) => JobState::Running,
-            (Some(_), None) => JobState::Delayed,
-        }
+    /// The `due` and `wakes` of a job that comes to rest now.
+    pub(crate) fn due_and_wakes(self, rest: &Rest) -> (Option<i64>, Option<i64>) {
+        let due = rest.due_in.map(|due_in| self.plus(due_in));
+        (due, due.filter(|_| Group::of(rest) == Group::Delayed))
     }
 }
 
@@ -45,6 +43,11 @@ fn span(from: i64, to: i64) -> Duration {
 /// Reads text for people. Damage to one job must not hide the others.
 pub(crate) fn text<'a>(row: &'a Row<'_>, column: usize) -> Result<Option<Cow<'a, str>>> {
     Ok(row.get_ref(column)?.as_bytes().ok().map(String::from_utf8_lossy))
+}
+
+/// A label or tenant, whose column is empty if there is none.
+pub(crate) fn name(column: String) -> Option<String> {
+    Some(column).filter(|name| !name.is_empty())
 }
 
 /// Reads a payload, which is empty if its bytes are no longer text.

@@ -10,11 +10,14 @@ use rusqlite::Connection;
 
 use crate::columns::Now;
 use crate::failure::{Failure, Result};
+use crate::files::OpenFiles;
 use crate::open::{self, PAGE_SIZE, WAL_LIMIT};
 use crate::reserve::Reserve;
 
 /// How long opening waits for a lock.
 const OPEN_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a migration waits for others to close the file. Those that are only opening it soon do.
+const MIGRATION_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a writer pauses for readers to leave an overgrown log.
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
 /// The free pages that new jobs leave alone on a full disk, for rows that grow when claimed.
@@ -23,6 +26,7 @@ const SLACK: u64 = 1 << 20;
 pub(crate) struct Database {
     db: Connection,
     path: PathBuf,
+    files: OpenFiles,
     /// The log's size when readers last kept it from being emptied, or 0.
     wal_stuck_at: u64,
     reserve: Reserve,
@@ -33,10 +37,17 @@ impl Database {
         Self::connect(path, access).map_err(|failure| failure.at(path))
     }
 
-    fn connect(path: &Path, access: Access) -> Result<Self> {
-        let path = open::locate(path, access)?;
-        let (reserve, deadline) = (Reserve::of(&path), Instant::now() + OPEN_PATIENCE);
-        let connect = || patiently(deadline, || open::connect(&path, access));
+    fn connect(configured: &Path, access: Access) -> Result<Self> {
+        let path = open::locate(configured, access)?;
+        let (reserve, began) = (Reserve::of(&path), Instant::now());
+        let attempt = || match open::connect(&path, access) {
+            Err(mut failure) if failure.is_in_use && began.elapsed() > MIGRATION_PATIENCE => {
+                failure.kind = Kind::Broken;
+                Err(failure)
+            }
+            connected => connected,
+        };
+        let connect = || patiently(began + OPEN_PATIENCE, attempt);
         let db = match connect() {
             Err(Failure { kind: Kind::Full, .. }) => {
                 reserve.release();
@@ -51,7 +62,7 @@ impl Database {
         {
             return Err(failure);
         }
-        Ok(Self { db, wal_stuck_at: 0, reserve, path })
+        Ok(Self { db, files: OpenFiles::note(configured, &path)?, wal_stuck_at: 0, reserve, path })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -64,6 +75,7 @@ impl Database {
         deadline: Instant,
         body: impl FnMut(&Connection, Now) -> Result<T>,
     ) -> Result<T> {
+        self.check_files(Kind::Broken)?;
         self.transact("BEGIN", deadline, body)
     }
 
@@ -117,8 +129,22 @@ impl Database {
         deadline: Instant,
         body: impl FnMut(&Connection, Now) -> Result<T>,
     ) -> Result<T> {
+        self.check_files(Kind::Broken)?;
         self.bound_wal(deadline);
-        self.transact("BEGIN IMMEDIATE", deadline, body)
+        let value = self.transact("BEGIN IMMEDIATE", deadline, body)?;
+        self.check_files(Kind::Uncertain)?;
+        Ok(value)
+    }
+
+    /// Fails with `kind` if a restart would not open the files that this connection has.
+    fn check_files(&self, kind: Kind) -> Result<()> {
+        let Some(moved) = self.files.moved() else { return Ok(()) };
+        // Emptying the log rescues its jobs if it was removed. If the database was replaced, this
+        // keeps the old one's log from being applied to the new one.
+        if !self.files.log_is_replaced() {
+            let _ = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        }
+        Err(Failure::moved(kind, moved))
     }
 
     fn transact<T>(

@@ -1,125 +1,114 @@
-//! The four steps of an exchange, inside its transaction.
+//! The steps of an exchange, inside its transaction.
 //!
 //! Every statement touches rows by a key, or reads the head of one index range, so none slows
 //! down as the backlog grows.
 
-use std::collections::{BTreeSet, BinaryHeap};
-
-use brimful_core::store::{Batch, Claim, Claimed, Exchanged, Lease, Settlement};
-use brimful_core::{JobId, StoreError};
+use brimful_core::store::{Batch, Exchanged, Lease, Settlement};
 use rusqlite::{Connection, Result};
 
-use crate::arrivals;
-use crate::columns::{self, Now};
+use crate::columns::Now;
 use crate::insert::insert;
-use crate::tally::Tally;
+use crate::tally::{Group, Tally};
+use crate::turns::LastTurns;
+use crate::{arrivals, claim};
+
+/// Ends a statement, so that it touches the job whose lease is in the first three parameters.
+macro_rules! for_lease {
+    ($statement:literal) => {
+        concat!($statement, " WHERE pool = ?1 AND dead = 0 AND id = ?2 AND token = ?3")
+    };
+}
 
 pub(crate) struct Exchange<'a> {
     pub db: &'a Connection,
     pub now: Now,
     pub tally: &'a mut Tally,
     pub max_jobs: i64,
+    pub last_turns: &'a mut LastTurns,
 }
 
 impl Exchange<'_> {
     pub(crate) fn run(mut self, batch: &Batch) -> Result<Exchanged> {
-        let lease_end = self.now.plus(batch.lease);
+        let Self { db, now, max_jobs, .. } = self;
+        let lease_end = now.plus(batch.lease);
         let mut exchanged = Exchanged::default();
-        if arrivals::accept(self.db, self.now, self.tally, self.max_jobs, batch)? {
+        if arrivals::accept(db, now, self.tally, max_jobs, batch)? {
             return Ok(exchanged);
         }
-        arrivals::file(self.db, self.tally)?;
+        arrivals::file(db, self.tally)?;
         self.settle(&batch.settle)?;
-        exchanged.lost = self.renew(&batch.renew, lease_end)?;
-        let refused = insert(self.db, self.now, self.tally, self.max_jobs, &batch.insert)?;
-        exchanged.refused =
-            refused.into_iter().map(|id| (id, StoreError::at_limit(self.max_jobs))).collect();
+        self.release(&batch.release)?;
+        exchanged.lost = self.start(&batch.start)?;
+        exchanged.lost.extend(self.renew(&batch.renew, lease_end)?);
+        insert(db, now, self.tally, max_jobs, &batch.insert, &mut exchanged)?;
         if let Some(claim) = &batch.claim {
-            exchanged.claimed = self.claim(claim, lease_end)?;
+            claim::wake(db, now, self.tally, claim.limit.max(claim::WAKE_AT_ONCE))?;
+            claim::hand_out(
+                db,
+                self.tally.pool,
+                claim,
+                lease_end,
+                self.last_turns,
+                &mut exchanged,
+            )?;
         }
         Ok(exchanged)
     }
 
     fn settle(&mut self, settlements: &[Settlement]) -> Result<()> {
-        let mut delete = self.db.prepare_cached(
-            "DELETE FROM jobs WHERE pool = ? AND dead = 0 AND id = ? AND token = ?",
-        )?;
+        let mut delete = self.db.prepare_cached(for_lease!("DELETE FROM jobs"))?;
         for Settlement { lease, rest, .. } in settlements {
             let (pool, id, token) = (self.tally.pool, lease.id.as_bytes(), lease.token.0);
             let Some(rest) = rest else {
-                self.tally.pending -= delete.execute((pool, id, token))? as i64;
+                self.tally.count(Group::Backlog, -(delete.execute((pool, id, token))? as i64));
                 continue;
             };
-            let due = rest.due_in.map(|due_in| self.now.plus(due_in));
-            let mut update = self.db.prepare_cached(
-                "UPDATE jobs SET token = NULL, dead = ?4 IS NULL, due = ?4, attempts = ?5,
-                                 reason = ?6, error = coalesce(?7, error)
-                 WHERE pool = ?1 AND dead = 0 AND id = ?2 AND token = ?3",
-            )?;
-            let values = (pool, id, token, due, rest.attempts, &rest.reason, &rest.error);
+            let (due, wakes) = self.now.due_and_wakes(rest);
+            let mut update = self.db.prepare_cached(for_lease!(
+                "UPDATE jobs SET token = NULL, started = 0, dead = ?4 IS NULL, due = ?4, wakes = ?5,
+                                 attempts = ?6, reason = ?7, error = coalesce(?8, error)"
+            ))?;
+            let values = (pool, id, token, due, wakes, rest.attempts, &rest.reason, &rest.error);
             let matched = update.execute(values)? as i64;
-            self.tally.pending -= matched;
-            self.tally.count(due.is_none(), matched);
+            self.tally.count(Group::Backlog, -matched);
+            self.tally.count(Group::of(rest), matched);
         }
         Ok(())
     }
 
+    fn release(&self, leases: &[Lease]) -> Result<()> {
+        let release = for_lease!(
+            "UPDATE jobs SET token = NULL, wakes = NULL, started = 0,
+                             attempts = max(attempts - started, 0)"
+        );
+        self.update(release, leases, None).map(drop)
+    }
+
+    fn start(&self, leases: &[Lease]) -> Result<Vec<Lease>> {
+        let start = for_lease!(
+            "UPDATE jobs SET started = 1, attempts = min(attempts + 1 - started, 0xffffffff)"
+        );
+        self.update(start, leases, None)
+    }
+
     fn renew(&self, leases: &[Lease], lease_end: i64) -> Result<Vec<Lease>> {
+        self.update(for_lease!("UPDATE jobs SET wakes = ?4"), leases, Some(lease_end))
+    }
+
+    /// Runs a statement for each lease, and gives those that did not match.
+    fn update(&self, sql: &str, leases: &[Lease], fourth: Option<i64>) -> Result<Vec<Lease>> {
         let mut lost = Vec::new();
         for lease in leases {
-            let mut update = self.db.prepare_cached(
-                "UPDATE jobs SET due = ? WHERE pool = ? AND dead = 0 AND id = ? AND token = ?",
-            )?;
-            let values = (lease_end, self.tally.pool, lease.id.as_bytes(), lease.token.0);
-            if update.execute(values)? == 0 {
+            let mut update = self.db.prepare_cached(sql)?;
+            let (pool, id, token) = (self.tally.pool, lease.id.as_bytes(), lease.token.0);
+            let matched = match fourth {
+                Some(fourth) => update.execute((pool, id, token, fourth))?,
+                None => update.execute((pool, id, token))?,
+            };
+            if matched == 0 {
                 lost.push(*lease);
             }
         }
         Ok(lost)
     }
-
-    fn claim(&self, claim: &Claim, lease_end: i64) -> Result<Vec<Claimed>> {
-        let mut read = self.db.prepare_cached(
-            "SELECT id, kind, attempts, token IS NOT NULL, payload FROM jobs WHERE seq = ?",
-        )?;
-        let mut update = self
-            .db
-            .prepare_cached("UPDATE jobs SET due = ?, token = ?, attempts = ? WHERE seq = ?")?;
-        let take = |seq: i64| {
-            let job = read.query_row([seq], |row| {
-                let (id, attempts) = (JobId::from_bytes(row.get(0)?), row.get::<_, u32>(2)?);
-                let (kind, payload) = (row.get(1)?, columns::payload(row, 4)?);
-                Ok(Claimed::new(id, kind, payload, attempts.saturating_add(1), row.get(3)?))
-            })?;
-            update.execute((lease_end, claim.token.0, job.attempts, seq))?;
-            Ok(job)
-        };
-        let due = longest_due(self.db, self.tally.pool, &claim.kinds, claim.limit, self.now)?;
-        due.into_iter().map(take).collect()
-    }
-}
-
-/// The `seq` of the jobs that a claim would take, in order. It reads the index alone.
-pub(crate) fn longest_due(
-    db: &Connection,
-    pool: i64,
-    kinds: &[String],
-    limit: u32,
-    now: Now,
-) -> Result<Vec<i64>> {
-    let mut head = db.prepare_cached(
-        "SELECT due, seq FROM jobs INDEXED BY jobs_by_due
-         WHERE pool = ? AND kind = ? AND due <= ? ORDER BY due, seq",
-    )?;
-    let mut best = BinaryHeap::<(i64, i64)>::new();
-    for kind in kinds.iter().collect::<BTreeSet<_>>() {
-        for job in head.query_map((pool, kind, now.0), |row| row.try_into())? {
-            let job = job?;
-            best.push(job);
-            if best.len() > limit as usize && best.pop() == Some(job) {
-                break;
-            }
-        }
-    }
-    Ok(best.into_sorted_vec().into_iter().map(|(_, seq)| seq).collect())
 }

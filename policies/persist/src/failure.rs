@@ -14,12 +14,14 @@ pub(crate) struct Failure {
     pub kind: Kind,
     /// Whether the system refused a write, in which case the log lacks the commit's last frame.
     pub is_failed_write: bool,
+    /// Whether a migration has to wait, because another program has the file open.
+    pub is_in_use: bool,
     message: String,
 }
 
 impl Failure {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, is_failed_write: false, message: message.into() }
+        Self { kind, is_failed_write: false, is_in_use: false, message: message.into() }
     }
 
     pub(crate) fn broken(message: impl Into<String>) -> Self {
@@ -32,6 +34,26 @@ impl Failure {
 
     pub(crate) fn foreign() -> Self {
         Self::broken("it is not a brimful job store, and was left as it is; choose another `path`")
+    }
+
+    /// `file` is one of the database's, and has been removed or replaced.
+    pub(crate) fn moved(kind: Kind, file: &Path) -> Self {
+        let cause = format!("{} was removed or replaced while it was in use", file.display());
+        Self::new(
+            kind,
+            format!("{cause}; restart the program, and stop it before you move these files"),
+        )
+    }
+
+    /// A failure to lock the database in order to migrate it.
+    pub(crate) fn before_migration(error: rusqlite::Error) -> Self {
+        let failure = Self::from(error);
+        if failure.kind != Kind::Unavailable {
+            return failure;
+        }
+        let message = "its schema is version 1, and cannot be migrated while another program has it \
+                       open; stop the instances that have the older persist plugin, then try again";
+        Self { is_in_use: true, ..Self::new(Kind::Unavailable, message) }
     }
 
     /// After an I/O error in a commit, the log may hold the whole transaction, for recovery to find.

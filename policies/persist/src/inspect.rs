@@ -11,29 +11,67 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use crate::columns::{self, Now};
 use crate::database::Database;
 use crate::failure::{Failure, Result};
+use crate::insert::key_holder;
 use crate::tally::Tally;
 
 /// How many jobs a walk reads in one transaction.
 const STRIDE: usize = 1000;
+/// The columns that `stored_job` reads.
+const SHOWN: &str = "id, kind, dead, token IS NOT NULL, stored, attempts, reason, error, wakes, \
+                     started, lapses, label, tenant, unique_key";
 
 pub(crate) fn gauge(db: &Connection, now: Now, pool: &str) -> Result<Gauge> {
-    let Some(tally) = Tally::find(db, pool)? else { return Ok(Gauge::default()) };
+    let Some(tally) = Tally::find(db, pool)? else {
+        let mut empty = Gauge::default();
+        empty.longest_wait = Some(Duration::ZERO);
+        return Ok(empty);
+    };
     let stored = db
         .prepare_cached("SELECT stored FROM jobs WHERE pool = ? AND dead = 0 ORDER BY id LIMIT 1")?
         .query_row([tally.pool], |row| row.get(0))
         .optional()?;
     let oldest = stored.map_or(Duration::ZERO, |stored| now.since(stored));
-    Ok(Gauge::new(tally.pending.max(0) as u64, tally.dead.max(0) as u64, oldest))
+    let count = |count: i64| count.max(0) as u64;
+    let mut gauge = Gauge::new(count(tally.pending()), count(tally.dead), oldest);
+    gauge.delayed = count(tally.delayed);
+    let longest_due = longest_due(db, tally.pool)?;
+    gauge.longest_wait = Some(longest_due.map_or(Duration::ZERO, |due| now.since(due)));
+    Ok(gauge)
+}
+
+/// The earliest due time of a job that is awake. It takes two seeks for each kind, and one more.
+fn longest_due(db: &Connection, pool: i64) -> rusqlite::Result<Option<i64>> {
+    let mut select = db.prepare_cached(
+        "WITH RECURSIVE kinds (kind) AS (
+             SELECT min(kind) FROM jobs INDEXED BY jobs_by_lane
+             WHERE pool = ?1 AND wakes IS NULL AND dead = 0
+             UNION ALL
+             SELECT (SELECT min(kind) FROM jobs INDEXED BY jobs_by_lane
+                     WHERE pool = ?1 AND kind > kinds.kind AND wakes IS NULL AND dead = 0)
+             FROM kinds WHERE kind IS NOT NULL)
+         SELECT min(due) FROM (
+             SELECT (SELECT min(due) FROM jobs INDEXED BY jobs_by_lane
+                     WHERE pool = ?1 AND kind = kinds.kind AND label = '' AND tenant = ''
+                       AND wakes IS NULL AND dead = 0) AS due
+             FROM kinds
+             UNION ALL
+             SELECT min(due) FROM jobs INDEXED BY jobs_by_due
+             WHERE pool = ?1 AND wakes IS NULL AND dead = 0 AND (label <> '' OR tenant <> ''))",
+    )?;
+    select.query_row([pool], |row| row.get(0))
 }
 
 pub(crate) fn show(db: &Connection, now: Now, pool: &str, id: JobId) -> Result<Option<StoredJob>> {
-    let mut select = db.prepare_cached(
-        "SELECT id, kind, due, token, stored, attempts, reason, error, payload FROM jobs
-         WHERE pool = (SELECT id FROM pools WHERE name = ?) AND dead IN (0, 1) AND id = ?",
-    )?;
+    let Some(Tally { pool, .. }) = Tally::find(db, pool)? else { return Ok(None) };
+    let mut select = db.prepare_cached(&format!(
+        "SELECT {SHOWN}, payload FROM jobs WHERE pool = ? AND dead IN (0, 1) AND id = ?"
+    ))?;
     let job = select.query_row((pool, id.as_bytes()), |row| {
         let mut job = stored_job(row, now)?;
-        job.payload = Some(columns::payload(row, 8)?);
+        job.payload = Some(columns::payload(row, 14)?);
+        if let (JobState::Dead, Some(key)) = (job.state, &job.unique_key) {
+            job.key_holder = key_holder(db, pool, &job.kind, job.tenant.as_deref(), key)?;
+        }
         Ok(job)
     });
     Ok(job.optional()?)
@@ -102,14 +140,12 @@ fn stride(
     after: Option<JobId>,
 ) -> Result<Vec<StoredJob>> {
     let Some(tally) = Tally::find(db, pool)? else { return Ok(Vec::new()) };
-    let mut select = db.prepare_cached(
-        "SELECT id, kind, due, token, stored, attempts, reason, error FROM jobs
-         WHERE ?3 AND pool = ?1 AND dead = 0 AND id > ?2
+    let mut select = db.prepare_cached(&format!(
+        "SELECT {SHOWN} FROM jobs WHERE ?3 AND pool = ?1 AND dead = 0 AND id > ?2
          UNION ALL
-         SELECT id, kind, due, token, stored, attempts, reason, error FROM jobs
-         WHERE ?4 AND pool = ?1 AND dead = 1 AND id > ?2
+         SELECT {SHOWN} FROM jobs WHERE ?4 AND pool = ?1 AND dead = 1 AND id > ?2
          ORDER BY id",
-    )?;
+    ))?;
     let after = after.as_ref().map_or(&[][..], |id| id.as_bytes());
     let pending = state != Some(JobState::Dead);
     let dead = state.is_none() || !pending;
@@ -119,11 +155,24 @@ fn stride(
 
 fn stored_job(row: &Row<'_>, now: Now) -> rusqlite::Result<StoredJob> {
     let (id, kind) = (JobId::from_bytes(row.get(0)?), columns::text(row, 1)?.unwrap_or_default());
-    let due = row.get(2)?;
-    let (state, age) = (now.state(due, row.get(3)?), now.since(row.get(4)?));
+    let (dead, has_token, started): (bool, bool, bool) = (row.get(2)?, row.get(3)?, row.get(9)?);
+    let asleep_until = row.get::<_, Option<i64>>(8)?.filter(|&wakes| wakes > now.0);
+    let state = match asleep_until {
+        _ if dead => JobState::Dead,
+        Some(_) if !has_token => JobState::Delayed,
+        Some(_) if started => JobState::Running,
+        _ => JobState::Ready,
+    };
     let mut rest = Rest::new(columns::text(row, 6)?.unwrap_or_default());
-    rest.due_in = due.map(|due| now.until(due));
+    rest.due_in = (!dead).then(|| now.until(asleep_until.unwrap_or(now.0)));
     rest.attempts = row.get(5)?;
     rest.error = columns::text(row, 7)?.map(Into::into);
-    Ok(StoredJob::new(id, kind.into(), state, age, rest))
+
+    let mut job = StoredJob::new(id, kind.into(), state, now.since(row.get(4)?), rest);
+    job.claimed = has_token && asleep_until.is_some();
+    job.lapses = row.get(10)?;
+    job.label = columns::text(row, 11)?.and_then(|label| columns::name(label.into()));
+    job.tenant = columns::text(row, 12)?.and_then(|tenant| columns::name(tenant.into()));
+    job.unique_key = columns::text(row, 13)?.map(Into::into);
+    Ok(job)
 }

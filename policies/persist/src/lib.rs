@@ -8,17 +8,21 @@
 #![forbid(unsafe_code)]
 
 mod arrivals;
+mod claim;
 mod columns;
 mod database;
 mod exchange;
 mod failure;
+mod files;
 mod insert;
 mod inspect;
-mod mend;
 mod open;
+mod operator;
 mod reserve;
+mod schema;
 mod store;
 mod tally;
+mod turns;
 
 use std::path::PathBuf;
 
@@ -71,7 +75,7 @@ impl RejectionPolicy for Persist {
 
     fn open_store(&self, access: Access) -> Result<Box<dyn Store>, StoreError> {
         let database = Database::open(&self.path, access)?;
-        Ok(Box::new(SqliteStore { database, pool: self.pool.clone(), max_jobs: self.max_jobs }))
+        Ok(Box::new(SqliteStore::new(database, self.pool.clone(), self.max_jobs)))
     }
 }
 

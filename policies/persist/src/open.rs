@@ -10,12 +10,11 @@ use std::time::Duration;
 use brimful_core::store::Access;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::types::Value;
-use rusqlite::{Connection, MAIN_DB, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, MAIN_DB, OpenFlags};
 
 use crate::failure::{Failure, Result};
+use crate::schema::{self, Schema};
 
-const APPLICATION_ID: i32 = i32::from_be_bytes(*b"brim");
-const VERSION: i32 = 1;
 pub(crate) const OWNER_ONLY: u32 = 0o600;
 /// SQLite's default.
 pub(crate) const PAGE_SIZE: u64 = 4096;
@@ -54,17 +53,17 @@ pub(crate) fn connect(path: &Path, access: Access) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(Duration::ZERO)?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(48);
 
     // Closing a database that we refuse must not fold its log into it.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, beside(path, "-wal").exists())?;
-    let blank = is_blank(&db)?;
+    let schema = Schema::of(&db)?;
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
 
     if access == Access::Pool && db.is_readonly(MAIN_DB)? {
         return Err(Failure::broken("it is read-only; let this user write to it"));
     }
-    if blank {
+    if schema == Schema::Blank {
         if access != Access::Pool {
             return Err(absent());
         }
@@ -74,36 +73,10 @@ pub(crate) fn connect(path: &Path, access: Access) -> Result<Connection> {
     set(&db, "fullfsync", Value::Integer(1))?;
     set(&db, "journal_mode", Value::Text("wal".into()))?;
     set(&db, "journal_size_limit", Value::Integer(WAL_LIMIT as i64))?;
-    if blank {
-        create_schema(&mut db)?;
-    }
+    schema::update(&mut db, schema)?;
+    // A read gives up a migration's exclusive lock, and opens the log of a restored backup.
+    Schema::of(&db)?;
     Ok(db)
-}
-
-/// Whether the database holds nothing yet. One that holds anything but our schema is an error.
-fn is_blank(db: &Connection) -> Result<bool> {
-    let identity = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                    FROM pragma_application_id, pragma_user_version";
-    match db.query_row(identity, [], |row| <(i32, i32, i64)>::try_from(row))? {
-        (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, VERSION, _) => Ok(false),
-        (APPLICATION_ID, newer, _) if newer > VERSION => Err(Failure::broken(format!(
-            "its schema is version {newer} and this plugin knows version {VERSION}; \
-             upgrade the persist plugin"
-        ))),
-        _ => Err(Failure::foreign()),
-    }
-}
-
-fn create_schema(db: &mut Connection) -> Result<()> {
-    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Another pool may have got here first.
-    if is_blank(&transaction)? {
-        transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", VERSION)?;
-    }
-    Ok(transaction.commit()?)
 }
 
 /// Sets a pragma and reads it back, since SQLite ignores one that it cannot honour.

@@ -1,20 +1,19 @@
 //! An operator's changes to single jobs.
 
 use brimful_core::JobId;
-use brimful_core::store::JobState;
 use rusqlite::{Connection, OptionalExtension, Result};
 
 use crate::columns::Now;
-use crate::tally::Tally;
+use crate::tally::{Group, Tally};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Mend {
+pub(crate) enum Change {
     Retry,
     Delete,
 }
 
-impl Mend {
-    /// Changes the job unless it is running or gone, and says whether it did.
+impl Change {
+    /// Changes the job unless it is claimed or gone, and says whether it did.
     pub(crate) fn apply(
         self,
         db: &Connection,
@@ -22,28 +21,28 @@ impl Mend {
         tally: &mut Tally,
         id: JobId,
     ) -> Result<bool> {
-        let found = db
-            .prepare_cached(
-                "SELECT seq, due, token FROM jobs WHERE pool = ? AND dead IN (0, 1) AND id = ?",
-            )?
-            .query_row((tally.pool, id.as_bytes()), |row| {
-                Ok((row.get::<_, i64>(0)?, now.state(row.get(1)?, row.get(2)?)))
-            })
-            .optional()?;
-        let Some((seq, state)) = found.filter(|(_, state)| *state != JobState::Running) else {
-            return Ok(false);
-        };
-        tally.count(state == JobState::Dead, -1);
-        match self {
-            Self::Retry => {
-                tally.pending += 1;
-                db.prepare_cached(
-                    "UPDATE jobs SET dead = 0, due = ?, token = NULL, attempts = 0 WHERE seq = ?",
+        let mut select = db.prepare_cached(
+            "SELECT seq, dead, wakes IS NOT NULL AND token IS NULL FROM jobs
+             WHERE pool = ? AND dead IN (0, 1) AND id = ?
+               AND (token IS NULL OR wakes IS NULL OR wakes <= ?)",
+        )?;
+        let found = select.query_row((tally.pool, id.as_bytes(), now.0), |row| row.try_into());
+        let Some((seq, dead, delayed)) = found.optional()? else { return Ok(false) };
+        let changed = match self {
+            // `OR IGNORE` leaves a dead job as it is if its key is held.
+            Self::Retry => db
+                .prepare_cached(
+                    "UPDATE OR IGNORE jobs SET dead = 0, due = ?, wakes = NULL, token = NULL,
+                                               started = 0, attempts = 0, lapses = 0
+                     WHERE seq = ?",
                 )?
-                .execute([now.0, seq])?
-            }
+                .execute([now.0, seq])?,
             Self::Delete => db.prepare_cached("DELETE FROM jobs WHERE seq = ?")?.execute([seq])?,
         };
-        Ok(true)
+        tally.count(Group::new(dead, delayed), -(changed as i64));
+        if matches!(self, Self::Retry) {
+            tally.count(Group::Backlog, changed as i64);
+        }
+        Ok(changed > 0)
     }
 }

@@ -3,27 +3,34 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use brimful_core::store::{Batch, Exchanged, Gauge, NewJob, Query, StoredJob, Summary};
+use brimful_core::store::{Ability, Batch, Exchanged, Gauge, NewJob, Query, StoredJob, Summary};
 use brimful_core::{JobId, Store, StoreError};
 use rusqlite::Connection;
 
 use crate::columns::Now;
 use crate::database::Database;
-use crate::exchange::{Exchange, longest_due};
-use crate::mend::Mend;
+use crate::exchange::Exchange;
+use crate::operator::Change;
 use crate::tally::Tally;
-use crate::{arrivals, failure, inspect};
+use crate::turns::{LastTurns, Turns};
+use crate::{arrivals, claim, failure, inspect};
 
 /// About what a job takes beyond its payload, index entries included.
 const ROW_BYTES: u64 = 150;
 
 pub(crate) struct SqliteStore {
-    pub database: Database,
-    pub pool: String,
-    pub max_jobs: i64,
+    database: Database,
+    pool: String,
+    max_jobs: i64,
+    last_turns: LastTurns,
 }
 
 impl Store for SqliteStore {
+    fn abilities(&self) -> Vec<Ability> {
+        use Ability::{ByteLimit, DelayedCount, Lanes, Starts, UniqueKeys};
+        vec![Starts, Lanes, UniqueKeys, ByteLimit, DelayedCount]
+    }
+
     fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError> {
         self.exchange(&Batch::inserting(jobs), deadline)?.all_inserted()
     }
@@ -37,8 +44,9 @@ impl Store for SqliteStore {
                 Some(tally) => tally,
                 None => Tally::create(db, &self.pool)?,
             };
-            let max_jobs = self.max_jobs;
-            Ok(tally.keep(db, |tally| Exchange { db, now, tally, max_jobs }.run(batch))?)
+            let (max_jobs, last_turns) = (self.max_jobs, &mut self.last_turns);
+            Ok(tally
+                .keep(db, |tally| Exchange { db, now, tally, max_jobs, last_turns }.run(batch))?)
         };
         let exchanged = if batch.insert.is_empty() {
             self.database.write(deadline, exchange)
@@ -50,7 +58,16 @@ impl Store for SqliteStore {
     }
 
     fn gauge(&mut self, deadline: Instant) -> Result<Gauge, StoreError> {
-        self.file_arrivals(deadline)?;
+        let is_behind =
+            self.database.read(deadline, |db, now| match Tally::find(db, &self.pool)? {
+                Some(tally) => Ok(is_behind(db, now, &tally)?),
+                None => Ok(false),
+            });
+        if self.report(is_behind)? {
+            self.change(deadline, |db, now, tally| {
+                claim::wake(db, now, tally, claim::WAKE_AT_ONCE)
+            })?;
+        }
         self.report(self.database.read(deadline, |db, now| inspect::gauge(db, now, &self.pool)))
     }
 
@@ -70,29 +87,28 @@ impl Store for SqliteStore {
     }
 
     fn retry(&mut self, ids: &[JobId], deadline: Instant) -> Result<u64, StoreError> {
-        self.mend(Mend::Retry, ids, deadline)
+        self.apply(Change::Retry, ids, deadline)
     }
 
     fn delete(&mut self, ids: &[JobId], deadline: Instant) -> Result<u64, StoreError> {
-        self.mend(Mend::Delete, ids, deadline)
+        self.apply(Change::Delete, ids, deadline)
     }
 }
 
 impl SqliteStore {
+    pub(crate) fn new(database: Database, pool: String, max_jobs: i64) -> Self {
+        Self { database, pool, max_jobs, last_turns: LastTurns::default() }
+    }
+
     /// Whether the batch is a poll that would find nothing. Such a poll leaves the write lock alone.
     fn is_idle(&self, batch: &Batch, deadline: Instant) -> failure::Result<bool> {
-        let writes =
-            !(batch.settle.is_empty() && batch.renew.is_empty() && batch.insert.is_empty());
+        let writes = batch.changes_claims() || !batch.insert.is_empty();
         // A batch with nothing in it at all asks whether the store can be written.
-        if writes || batch.claim.is_none() {
-            return Ok(false);
-        }
-        self.database.read(deadline, |db, now| match (&batch.claim, Tally::find(db, &self.pool)?) {
-            (Some(_), Some(tally)) if tally.arrivals > 0 => Ok(false),
-            (Some(claim), Some(tally)) => {
-                Ok(longest_due(db, tally.pool, &claim.kinds, claim.limit.min(1), now)?.is_empty())
-            }
-            _ => Ok(true),
+        let (false, Some(claim)) = (writes, &batch.claim) else { return Ok(false) };
+        self.database.read(deadline, |db, now| {
+            let Some(tally) = Tally::find(db, &self.pool)? else { return Ok(true) };
+            let mut turns = Turns::new(db, tally.pool, claim, &self.last_turns);
+            Ok(!is_behind(db, now, &tally)? && turns.next(&self.last_turns)?.is_none())
         })
     }
 
@@ -104,10 +120,15 @@ impl SqliteStore {
         Ok(())
     }
 
-    fn mend(&mut self, mend: Mend, ids: &[JobId], deadline: Instant) -> Result<u64, StoreError> {
+    fn apply(
+        &mut self,
+        change: Change,
+        ids: &[JobId],
+        deadline: Instant,
+    ) -> Result<u64, StoreError> {
         let ids: BTreeSet<_> = ids.iter().copied().collect();
         self.change(deadline, |db, now, tally| {
-            ids.iter().map(|&id| mend.apply(db, now, tally, id).map(u64::from)).sum()
+            ids.iter().map(|&id| change.apply(db, now, tally, id).map(u64::from)).sum()
         })
     }
 
@@ -130,4 +151,9 @@ impl SqliteStore {
     fn report<T>(&self, outcome: failure::Result<T>) -> Result<T, StoreError> {
         outcome.map_err(|failure| failure.at(self.database.path()))
     }
+}
+
+/// Whether the pool has arrivals to file or jobs to wake.
+fn is_behind(db: &Connection, now: Now, tally: &Tally) -> rusqlite::Result<bool> {
+    Ok(tally.arrivals > 0 || claim::any_to_wake(db, now, tally.pool)?)
 }

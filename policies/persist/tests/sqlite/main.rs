@@ -1,7 +1,9 @@
 //! The SQLite store, through the boundary that a host uses.
 
 mod faults;
+mod moving;
 mod opening;
+mod versions;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

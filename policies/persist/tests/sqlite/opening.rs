@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Barrier;
 use std::thread;
 
-use brimful_core::store::{JobState, Query, StoreErrorKind};
+use brimful_core::store::StoreErrorKind;
 use brimful_core::{Overflow, Verdict};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
@@ -140,7 +140,7 @@ fn another_programs_database_is_refused_untouched() {
 fn a_newer_schema_is_refused_untouched() {
     let (dir, path) = scratch();
     drop(open(&path));
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 3).unwrap();
     assert_refused_untouched(&dir, &path, "upgrade the persist plugin");
 }
 
@@ -159,30 +159,4 @@ fn many_pools_can_be_the_first_to_open() {
         });
         assert_eq!(open(&path).gauge(deadline()).unwrap().pending, 6);
     }
-}
-
-#[test]
-fn a_version_1_database_still_works() {
-    let (_dir, path) = scratch();
-    fs::write(&path, include_bytes!("version-1.db")).unwrap();
-    let mut store = open(&path);
-
-    let page = store.list(&Query::first(9), deadline()).unwrap();
-    let found: Vec<_> = page.iter().map(|job| (job.id, job.state, job.rest.attempts)).collect();
-    let expected = [
-        (id(1), JobState::Running, 1),
-        (id(2), JobState::Ready, 1),
-        (id(3), JobState::Ready, 0),
-        (id(4), JobState::Delayed, 2),
-        (id(5), JobState::Dead, 20),
-        (id(7), JobState::Ready, 0),
-    ];
-    assert_eq!(found, expected);
-    assert_eq!(page[4].rest.error.as_deref(), Some("no paper"));
-    let gauge = store.gauge(deadline()).unwrap();
-    assert_eq!((gauge.pending, gauge.dead), (5, 1));
-
-    let claimed = store.exchange(&turn(&[], 2), deadline()).unwrap().claimed;
-    let found: Vec<_> = claimed.iter().map(|job| (&*job.payload, job.lapsed)).collect();
-    assert_eq!(found, [(r#"{"order":2}"#, true), (r#"{"order":3}"#, false)]);
 }
