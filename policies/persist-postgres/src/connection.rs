@@ -1,24 +1,20 @@
 //! One connection, on which a transaction takes one round trip.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use brimful_core::StoreError;
 use brimful_core::store::StoreErrorKind as Kind;
 use futures_util::future::join3;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::yield_now;
-use tokio::time::{timeout, timeout_at};
-use tokio_postgres::config::SslMode;
+use tokio::time::timeout_at;
+use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Row};
 
+use crate::connect::{Session, Target, dial};
 use crate::failure;
-use crate::target::Target;
-
-/// For each host, unless the URL has a `connect_timeout`.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
@@ -33,7 +29,7 @@ pub(crate) enum Fault {
 }
 
 pub(crate) struct Connection {
-    client: Client,
+    session: Session,
     driver: Driver,
     /// The server's name in messages.
     server: String,
@@ -43,14 +39,8 @@ impl Connection {
     pub(crate) fn establish(target: &Target) -> Result<Self, StoreError> {
         let server = target.to_string();
         let driver = Driver::new()?;
-        let each = *target.config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
-        let limit = each.saturating_mul(target.config.get_hosts().len() as u32);
-        let connecting = async { timeout(limit, negotiate(target, each)).await };
-        let client = driver
-            .run(connecting)
-            .unwrap_or_else(|_| Err(failure::unavailable("the server does not answer")))
-            .map_err(|error| failure::at(&server, &error))?;
-        Ok(Self { client, driver, server })
+        let session = driver.run(dial(target)).map_err(|error| failure::at(&server, &error))?;
+        Ok(Self { session, driver, server })
     }
 
     /// Whether the server has hung up. Finding out before sending spares an uncertain commit.
@@ -60,20 +50,23 @@ impl Connection {
             yield_now().await;
             yield_now().await;
         });
-        self.client.is_closed()
+        self.session.client.is_closed()
     }
 
     /// Runs one statement in a transaction of its own, and commits it durably.
     ///
     /// `BEGIN`, the statement and `COMMIT` are sent together. The statement is unnamed and the
     /// settings are local, so a pooler may give each transaction to another server.
+    ///
+    /// The transaction holds the advisory lock `lock`, and is refused if another has it.
     pub(crate) fn transact(
         &self,
         sql: &str,
         parameters: &Parameters<'_>,
+        lock: i64,
         deadline: Instant,
     ) -> Result<Vec<Row>, Fault> {
-        let (client, begin) = (&self.client, begin(deadline));
+        let (client, begin) = (&self.session.client, begin(lock, deadline));
         let flight = join3(
             client.batch_execute(&begin),
             client.query_typed(sql, parameters),
@@ -87,6 +80,12 @@ impl Connection {
                 "the server did not answer in time",
             ))));
         };
+        if self.session.has_unreplicated_commit() {
+            return Err(Fault::Lost(here(failure::unreplicated())));
+        }
+        if begun.as_ref().is_err_and(|error| error.code() == Some(&SqlState::DIVISION_BY_ZERO)) {
+            return Err(Fault::Refused(here(failure::still_committing())));
+        }
         begun.and(rows).and_then(|rows| committed.map(|()| rows)).map_err(|error| {
             match failure::rolled_back(&error) {
                 // After a failover, a new connection may find the new primary.
@@ -102,7 +101,9 @@ impl Connection {
 
 /// The server gives up a little before the client, so that a slow statement has a known outcome. It
 /// also gives up on a client that vanishes while it holds locks.
-fn begin(deadline: Instant) -> String {
+///
+/// Plain SQL cannot raise an error, so a lock that is taken shows as a division by zero.
+fn begin(lock: i64, deadline: Instant) -> String {
     let left = deadline.saturating_duration_since(Instant::now());
     let millis = (left.as_millis() * 9 / 10).clamp(1, i32::MAX as u128);
     let client_millis = millis.max(1000);
@@ -111,34 +112,10 @@ fn begin(deadline: Instant) -> String {
          SET LOCAL statement_timeout = {millis};
          SET LOCAL idle_in_transaction_session_timeout = {client_millis};
          SET LOCAL tcp_user_timeout = {client_millis};
-         SELECT set_config('synchronous_commit', 'on', true)
-         WHERE current_setting('synchronous_commit') = 'off'"
+         SELECT 1 / pg_try_advisory_xact_lock({lock})::integer,
+                CASE current_setting('synchronous_commit')
+                    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
     )
-}
-
-async fn negotiate(target: &Target, limit: Duration) -> Result<Client, StoreError> {
-    let attempt = async |mode| {
-        let tls = target.tls.connector(mode).map_err(StoreError::broken)?;
-        let mut config = target.config.clone();
-        let connected = config.ssl_mode(mode).connect_timeout(limit).connect(tls).await;
-        let (client, connection) = connected.map_err(|error| failure::connecting(&error))?;
-        tokio::spawn(connection);
-        Ok::<_, StoreError>(client)
-    };
-    let (first, second) =
-        if target.is_local() { (SslMode::Disable, None) } else { target.tls.attempts() };
-    // A root that cannot be read is a fault in the set-up, and no reason to go without TLS.
-    target.tls.connector(first).map_err(StoreError::broken)?;
-    match (attempt(first).await, second) {
-        (Err(error), Some(second)) if error.kind() == Kind::Broken => {
-            let client = attempt(second).await.map_err(|_| error.clone())?;
-            if second == SslMode::Disable {
-                brimful_core::log::warn!("{target} is connected without TLS, after: {error}");
-            }
-            Ok(client)
-        }
-        (outcome, _) => outcome,
-    }
 }
 
 /// A runtime with no threads of its own, which can be used and dropped inside another runtime.

@@ -11,6 +11,7 @@ use tokio_postgres::Error;
 use tokio_postgres::error::{DbError, Severity};
 
 const REACH: &str = "check that the server is running and can be reached";
+const STANDBY: &str = "check the standbys in `synchronous_standby_names`";
 const LOGIN: &str = "check the user, password and database in the URL, and pg_hba.conf";
 
 pub(crate) fn unavailable(cause: &str) -> StoreError {
@@ -21,6 +22,18 @@ pub(crate) fn unavailable(cause: &str) -> StoreError {
 pub(crate) fn uncertain(cause: &str) -> StoreError {
     let message = format!("{cause}, so the commit may or may not have happened; {REACH}");
     StoreError::new(Kind::Uncertain, message)
+}
+
+/// The server stopped waiting for a synchronous standby, and reported the commit as done.
+pub(crate) fn unreplicated() -> StoreError {
+    let message = format!("the commit has not reached a synchronous standby; {STANDBY}");
+    StoreError::new(Kind::Uncertain, message)
+}
+
+/// A transaction that this store gave up on is still in the server.
+pub(crate) fn still_committing() -> StoreError {
+    let message = format!("an earlier commit has not finished; {STANDBY}, and the server's disk");
+    StoreError::new(Kind::Unavailable, message)
 }
 
 /// A failure to connect.
@@ -40,6 +53,12 @@ pub(crate) fn connecting(error: &Error) -> StoreError {
                 "{cause}; check the URL's host, `sslmode` and `sslrootcert`"
             ))
         }
+        _ if cause.contains("does not support TLS") => StoreError::broken(format!(
+            "{cause}; turn it on there, or check `sslmode` and PGSSLMODE"
+        )),
+        _ if cause.contains("password missing") => StoreError::broken(format!(
+            "{cause}; put it in the URL or in PGPASSWORD, since password files are not read"
+        )),
         None if !error.is_closed() => StoreError::broken(format!("{cause}; check the URL")),
         _ => unavailable(&cause),
     }

@@ -9,16 +9,14 @@
 #![forbid(unsafe_code)]
 
 mod columns;
+mod connect;
 mod connection;
 mod exchange;
 mod failure;
 mod inspect;
 mod link;
 mod schema;
-mod source;
 mod store;
-mod target;
-mod tls;
 
 use std::path::PathBuf;
 
@@ -27,8 +25,8 @@ use brimful_core::{Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
 use brimful_core::{Storage, Store, StoreError};
 use serde::Deserialize;
 
+use connect::Source;
 use link::Link;
-use source::Source;
 use store::PostgresStore;
 
 #[derive(Deserialize)]

@@ -3,18 +3,23 @@
 //! Connecting happens on a short-lived thread. A call waits for it until its deadline, unless the
 //! server is already known to be down. Then the call waits only a moment, and the attempt carries
 //! on for a later call to pick up.
+//!
+//! A commit that waits for a standby or a disk ignores both time-outs and a closed connection. So
+//! that such backends do not pile up, all of a link's transactions take one advisory lock of their
+//! own, and fail at once while an abandoned one holds it. A link costs at most two backends.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
+use std::{process, thread};
 
 use brimful_core::StoreError;
 use brimful_core::store::StoreErrorKind as Kind;
 use tokio_postgres::Row;
 
+use crate::connect::Source;
 use crate::connection::{Connection, Fault, Parameters};
 use crate::failure;
-use crate::source::Source;
 
 /// The least time between attempts on a server that is down.
 const RETRY_EVERY: Duration = Duration::from_millis(250);
@@ -23,6 +28,8 @@ const MOMENT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Link {
     source: Source,
+    /// The key of this link's advisory lock.
+    lock: i64,
     connection: Option<Connection>,
     attempt: Option<Receiver<Result<Connection, StoreError>>>,
     last_attempt: Instant,
@@ -32,7 +39,16 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) fn new(source: Source) -> Self {
-        Self { source, connection: None, attempt: None, last_attempt: Instant::now(), outage: None }
+        // A forked child has its parent's hash keys.
+        let lock = (RandomState::new().hash_one((process::id(), SystemTime::now())) >> 1) as i64;
+        Self {
+            source,
+            lock,
+            connection: None,
+            attempt: None,
+            last_attempt: Instant::now(),
+            outage: None,
+        }
     }
 
     /// Runs and commits one statement.
@@ -49,7 +65,7 @@ impl Link {
             Some(connection) if !connection.is_closed() => connection,
             _ => self.connect(deadline)?,
         };
-        let outcome = match connection.transact(sql, parameters, deadline) {
+        let outcome = match connection.transact(sql, parameters, self.lock, deadline) {
             Ok(rows) => Ok(rows),
             Err(Fault::Refused(error)) => Err(error),
             Err(Fault::Lost(error)) => return Err(error),

@@ -1,7 +1,9 @@
 //! Logins, TLS and the caller's own runtime.
 
-use std::fs;
+use std::net::TcpListener;
 use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
 
 use super::*;
 use crate::server::{address, variable, with_login};
@@ -48,6 +50,8 @@ fn certificates_are_checked_as_far_as_sslmode_asks() {
         assert_refused(&format!("{url}?sslmode={mode}&sslrootcert={other}"), "UnknownIssuer");
         assert_refused(&format!("{url}?sslmode={mode}&sslrootcert=absent.crt"), "absent.crt");
     }
+    assert_refused(&format!("{url}?sslrootcert={other}"), "UnknownIssuer");
+    assert_refused(&format!("{}?sslrootcert={ca}", db.pooled_url()), "does not support TLS");
     assert_refused(&format!("{url}?sslmode=verify-ca"), "`sslrootcert`");
     assert_refused(&format!("{url}?sslrootcert=system"), "`sslrootcert`");
 
@@ -63,7 +67,60 @@ fn a_unix_socket_needs_no_tls() {
     let (folder, address) = (Path::new(&ctl).parent().unwrap().display(), address(&db.url));
     let (url, port) = (db.url.replace(address, ""), address.split_once(':').unwrap().1);
     let _store = open(&format!("{url}?host={folder}&port={port}&sslmode=verify-full"));
-    assert_eq!(db.connections("client_addr IS NULL"), 1);
+    let _other = open(&format!("{}?host={folder}", db.url));
+    assert_eq!(db.connections("client_addr IS NULL"), 2);
+}
+
+/// The test runs itself again, since a process with threads cannot change its environment.
+#[test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+fn pgsslmode_is_honoured() {
+    if env::var_os("PGSSLMODE").is_some() {
+        assert_refused(&variable("PGBOUNCER_URL"), "does not support TLS");
+        return;
+    }
+    let child = Command::new(env::current_exe().unwrap())
+        .args(["--ignored", "--exact", "connecting::pgsslmode_is_honoured"])
+        .envs([("PGSSLMODE", "verify-full"), ("PGSSLROOTCERT", &variable("POSTGRES_CA"))])
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&child.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+fn the_clients_certificate_and_tls_version_are_used() {
+    let (mut db, ca) = (Database::new(), variable("POSTGRES_CA"));
+    let [certificate, key] = ["client.crt", "client.key"].map(|name| ca.replace("ca.crt", name));
+    let url = format!("{}?sslcert={certificate}&ssl_max_protocol_version=TLSv1.2", db.url);
+    let _store = open(&format!("{url}&sslkey={key}"));
+    assert_eq!(db.connections("client_dn LIKE '%test client' AND version = 'TLSv1.2'"), 1);
+    assert_refused(&format!("{url}&sslkey={certificate}"), "`sslkey`");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+fn target_session_attrs_chooses_by_role() {
+    let db = Database::new();
+    let with = |role| try_open(&format!("{}?target_session_attrs={role}", db.url));
+    for role in ["any", "read-write", "primary", "prefer-standby"] {
+        assert_eq!(with(role).err(), None, "{role}");
+    }
+    for (role, cause) in [("standby", "is not a standby"), ("read-only", "is not read-only")] {
+        let error = with(role).err().expect(role);
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+fn a_silent_first_host_does_not_block_the_next() {
+    let mut db = Database::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let hosts = format!("{},{}", silent.local_addr().unwrap(), address(&db.url));
+    let _store = open(&(db.url.replace(address(&db.url), &hosts) + "?connect_timeout=2"));
+    assert_eq!(db.connections("true"), 1);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod options;
 mod proxy;
 mod schema;
 mod server;
+mod standby;
 mod traffic;
 
 use std::ops::Range;

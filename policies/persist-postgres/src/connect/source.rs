@@ -5,8 +5,9 @@ use std::{env, fmt, fs};
 
 use brimful_core::{PolicyError, Setup, StoreError};
 
+use super::parameters::mentions_password;
+use super::target::Target;
 use crate::Options;
-use crate::target::Target;
 
 /// Read again for each connection, so that a changed password needs no restart.
 #[derive(Clone)]
@@ -41,7 +42,7 @@ impl Source {
             }
             (None, None, Some(path)) => {
                 let text = path.to_string_lossy();
-                if text.is_empty() || text.contains("://") || text.contains("password=") {
+                if text.is_empty() || text.contains("://") || mentions_password(&text) {
                     return Err(PolicyError::in_option(
                         "url_file",
                         "name a file that holds the URL",
