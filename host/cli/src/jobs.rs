@@ -50,6 +50,8 @@ pub(crate) enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Create each pool's store, or bring it to the current schema, without running any job
+    Migrate(Place),
 }
 
 #[derive(clap::Args)]
@@ -102,6 +104,13 @@ pub(crate) fn run(command: &Command, loader: &Loader, output: Output) -> Result<
                 [key.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]
             });
             output.show(&job, || table(["field", "value"], rows))?;
+        }
+        Command::Migrate(place) => {
+            let (config, pools) = place.pools(loader)?;
+            pools.iter().try_for_each(|pool| loader.migrate(&config, pool))?;
+            output.show(&json!({ "migrated": pools }), || {
+                format!("up to date: {}", pools.join(", "))
+            })?;
         }
         Command::Retry(selection) => selection.change(loader, output, "retried", Backlog::retry)?,
         Command::Delete { selection, yes } => {

@@ -81,12 +81,32 @@ impl Loader {
 
     /// Opens a pool's store for an operator. It creates nothing, and starts no thread.
     pub fn backlog(&self, config: &Config, pool: &str) -> Result<Backlog, ConfigError> {
+        self.open_store(config, pool, Access::Operator)
+    }
+
+    /// Creates a pool's store or brings it to the current schema, as starting the pool would.
+    ///
+    /// It is for stores that the service's own user may not change. No job is run.
+    ///
+    /// # Errors
+    ///
+    /// If the pool has no store that replays, or the store cannot be opened or migrated.
+    pub fn migrate(&self, config: &Config, pool: &str) -> Result<(), ConfigError> {
+        self.open_store(config, pool, Access::Pool).map(drop)
+    }
+
+    fn open_store(
+        &self,
+        config: &Config,
+        pool: &str,
+        access: Access,
+    ) -> Result<Backlog, ConfigError> {
         let (name, wanted) = config.pool(Some(pool))?;
         let open = || {
             let mut catalog = Catalog::new(config, &self.extras)?;
             let plan = Plan::new(name, wanted, &config.base_dir(), &mut |n| catalog.find(n), None)?;
             let store = match plan.chain.store() {
-                Some(link) if plan.chain.replays() => link.open_store(Access::Operator),
+                Some(link) if plan.chain.replays() => link.open_store(access),
                 _ => Err(ConfigError::at(
                     "policy",
                     "the chain has no store that keeps jobs to run later; name a pool that has one",

@@ -68,3 +68,12 @@ fn deleting_goes_through_every_page() {
         "2500 deleted\n"
     );
 }
+
+#[test]
+fn migrate_makes_a_store_that_the_other_commands_can_open() {
+    let site = Site::persisting("all", "");
+    site.cli("jobs summary brimful.toml").exits(1);
+    let report = site.cli("jobs migrate brimful.toml --json").exits(0).json();
+    assert_eq!(report, json!({ "migrated": ["jobs"] }));
+    site.cli("jobs summary brimful.toml").exits(0);
+}
