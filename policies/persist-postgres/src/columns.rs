@@ -35,11 +35,28 @@ pub(crate) fn only<'a, T: FromSql<'a>>(rows: &'a [Row]) -> Result<T, StoreError>
 }
 
 pub(crate) fn id(row: &Row, column: &str) -> Result<JobId, StoreError> {
-    Ok(JobId::from_bytes(get::<Uuid>(row, column)?.into_bytes()))
+    get(row, column).map(job_id)
+}
+
+pub(crate) fn job_id(uuid: Uuid) -> JobId {
+    JobId::from_bytes(uuid.into_bytes())
 }
 
 pub(crate) fn attempts(row: &Row, column: &str) -> Result<u32, StoreError> {
     Ok(get::<i64>(row, column)?.clamp(0, u32::MAX.into()) as u32)
+}
+
+pub(crate) fn lapses(row: &Row) -> Result<u32, StoreError> {
+    Ok(get::<i32>(row, "lapses")?.try_into().unwrap_or(0))
+}
+
+/// A label or a tenant, which is empty if the job has none.
+pub(crate) fn name(name: &Option<String>) -> &[u8] {
+    name.as_deref().unwrap_or_default().as_bytes()
+}
+
+pub(crate) fn optional_name(row: &Row, column: &str) -> Result<Option<String>, StoreError> {
+    Ok(Some(text(get(row, column)?)).filter(|name| !name.is_empty()))
 }
 
 /// Reads text for people. Damage to one job must not hide the others.

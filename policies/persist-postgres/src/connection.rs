@@ -109,10 +109,10 @@ fn begin(lock: i64, deadline: Instant) -> String {
     let client_millis = millis.max(1000);
     format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED;
-         SET LOCAL statement_timeout = {millis};
-         SET LOCAL idle_in_transaction_session_timeout = {client_millis};
-         SET LOCAL tcp_user_timeout = {client_millis};
          SELECT 1 / pg_try_advisory_xact_lock({lock})::integer,
+                set_config('statement_timeout', '{millis}', true),
+                set_config('idle_in_transaction_session_timeout', '{client_millis}', true),
+                set_config('tcp_user_timeout', '{client_millis}', true),
                 CASE current_setting('synchronous_commit')
                     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
     )

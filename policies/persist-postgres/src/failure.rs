@@ -97,7 +97,9 @@ fn reported(error: &DbError) -> StoreError {
              UPDATE and DELETE on the `brimful_` tables",
         ),
         ("3F000", _) => (Kind::Broken, "put a schema that the user may use on its search_path"),
-        ("42P07" | "42723", _) => (Kind::Broken, "it is not brimful's; use another schema"),
+        ("42P07" | "42710" | "42723", _) => {
+            (Kind::Broken, "it is not brimful's; use another schema")
+        }
         _ => (Kind::Broken, "see the server's log"),
     };
     StoreError::new(kind, format!("{} (SQLSTATE {code}); {remedy}", error.message()))

@@ -13,25 +13,41 @@ use crate::columns::{self, get};
 pub(crate) const GAUGE: &str = "SELECT *, statement_timestamp() AS now FROM brimful_gauge($1)";
 
 pub(crate) const SUMMARY: &str = "
-    SELECT kind, brimful_state(due, token) AS state, count(*), min(stored) AS stored,
-           statement_timestamp() AS now
+    SELECT kind, brimful_state(ready_at, wakes_at, token, started) AS state, count(*),
+           min(stored) AS stored, statement_timestamp() AS now
     FROM brimful_jobs WHERE pool = $1 GROUP BY 1, 2";
 
-pub(crate) const LIST: &str = "
-    SELECT id, kind, brimful_state(due, token) AS state, stored, due, attempts, reason, error,
-           NULL::bytea AS payload, statement_timestamp() AS now
-    FROM brimful_jobs
-    WHERE pool = $1 AND ($2 IS NULL OR kind = $2)
-      AND ($3 IS NULL OR brimful_state(due, token) = $3) AND ($4 IS NULL OR id > $4)
-    ORDER BY id LIMIT $5";
+/// A query for [`job`], given its last columns and the rest of its text.
+macro_rules! select_jobs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, kind, brimful_state(ready_at, wakes_at, token, started) AS state, stored,
+                    coalesce(wakes_at, ready_at) AS due, attempts, reason, error, lapses, label,
+                    tenant, unique_key, brimful_is_leased(token, wakes_at) AS claimed,
+                    statement_timestamp() AS now, ",
+            $rest
+        )
+    };
+}
 
-pub(crate) const SHOW: &str = "
-    SELECT id, kind, brimful_state(due, token) AS state, stored, due, attempts, reason, error,
-           payload, statement_timestamp() AS now
-    FROM brimful_jobs WHERE pool = $1 AND id = $2";
+pub(crate) const LIST: &str = select_jobs!(
+    "NULL::bytea AS payload, NULL::uuid AS key_holder
+     FROM unnest(brimful_page($1, $2, $3, $4, $5)) page (address),
+     LATERAL (SELECT * FROM brimful_jobs WHERE ctid = page.address OFFSET 0) job ORDER BY id"
+);
+
+pub(crate) const SHOW: &str = select_jobs!(
+    "payload, (SELECT id FROM brimful_jobs WHERE job.ready_at IS NULL AND held_key =
+               brimful_key(job.pool, job.kind, job.tenant, job.unique_key)) AS key_holder
+     FROM brimful_jobs job WHERE pool = $1 AND id = $2"
+);
 
 pub(crate) fn gauge(row: &Row) -> Result<Gauge, StoreError> {
-    Ok(Gauge::new(count(row, "o_pending")?, count(row, "o_dead")?, age(row, "o_stored")?))
+    let mut gauge =
+        Gauge::new(count(row, "o_pending")?, count(row, "o_dead")?, age(row, "o_stored")?);
+    gauge.delayed = count(row, "o_delayed")?;
+    gauge.longest_wait = Some(age(row, "o_ready_at")?);
+    Ok(gauge)
 }
 
 pub(crate) fn summary(row: &Row) -> Result<Summary, StoreError> {
@@ -49,6 +65,12 @@ pub(crate) fn job(row: &Row) -> Result<StoredJob, StoreError> {
     let (id, kind) = (columns::id(row, "id")?, columns::text(get(row, "kind")?));
     let mut job = StoredJob::new(id, kind, state(row)?, age(row, "stored")?, rest);
     job.payload = get::<Option<_>>(row, "payload")?.map(columns::payload);
+    job.claimed = get(row, "claimed")?;
+    job.lapses = columns::lapses(row)?;
+    job.label = columns::optional_name(row, "label")?;
+    job.tenant = columns::optional_name(row, "tenant")?;
+    job.unique_key = get::<Option<_>>(row, "unique_key")?.map(columns::text);
+    job.key_holder = get::<Option<_>>(row, "key_holder")?.map(columns::job_id);
     Ok(job)
 }
 

@@ -1,5 +1,4 @@
-//! The `persist-postgres` policy: a job that does not fit waits in PostgreSQL, for any instance
-//! that has room.
+//! The `persist-postgres` policy: jobs wait in PostgreSQL, for any instance that has room.
 //!
 //! | Option | Default | Meaning |
 //! |---|---|---|
@@ -17,6 +16,7 @@ mod inspect;
 mod link;
 mod schema;
 mod store;
+mod turns;
 
 use std::path::PathBuf;
 

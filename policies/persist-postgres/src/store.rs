@@ -2,7 +2,9 @@
 
 use std::time::Instant;
 
-use brimful_core::store::{Batch, Exchanged, Gauge, JobState, NewJob, Query, StoredJob, Summary};
+use brimful_core::store::{
+    Ability, Batch, Exchanged, Gauge, JobState, NewJob, Query, StoredJob, Summary,
+};
 use brimful_core::{JobId, Store, StoreError};
 use tokio_postgres::types::Type;
 
@@ -40,6 +42,11 @@ impl PostgresStore {
 }
 
 impl Store for PostgresStore {
+    fn abilities(&self) -> Vec<Ability> {
+        use Ability::{ByteLimit, DelayedCount, Lanes, Starts, UniqueKeys};
+        vec![Starts, Lanes, UniqueKeys, ByteLimit, DelayedCount]
+    }
+
     fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError> {
         self.exchange(&Batch::inserting(jobs), deadline)?.all_inserted()
     }

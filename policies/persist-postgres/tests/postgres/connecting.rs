@@ -141,9 +141,10 @@ fn a_url_file_is_read_again_for_each_connection() {
 
     fs::write(&file, format!("{}?sslmode=disable", db.url)).unwrap();
     db.run(
-        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
          WHERE datname = current_database() AND application_name = 'brimful'",
     );
+    eventually(|| (db.connections("true") == 0).then_some(()));
     store.insert(&jobs(0..1), deadline()).expect("a connection that closed while idle is replaced");
     assert_eq!(db.connections("NOT ssl"), 1);
 }

@@ -4,8 +4,10 @@
 
 mod connecting;
 mod faults;
+mod migration;
 mod options;
 mod proxy;
+mod scale;
 mod schema;
 mod server;
 mod standby;

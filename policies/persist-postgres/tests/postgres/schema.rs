@@ -2,8 +2,6 @@
 
 use std::sync::Barrier;
 
-use brimful_core::store::{JobState, Query};
-
 use super::*;
 use crate::server::with_login;
 
@@ -44,10 +42,10 @@ fn an_operator_creates_nothing() {
 #[ignore = "needs PostgreSQL: run it under .ci/postgres"]
 fn a_newer_schema_is_refused_untouched() {
     let mut db = Database::new();
-    db.run("CREATE TABLE brimful_schema (version integer); INSERT INTO brimful_schema VALUES (2)");
+    db.run("CREATE TABLE brimful_schema (version integer); INSERT INTO brimful_schema VALUES (3)");
     assert_refused(&db.url, "upgrade the plugin");
     assert_eq!(db.number(OBJECTS), 1);
-    assert_eq!(db.number("SELECT sum(version) FROM brimful_schema"), 2);
+    assert_eq!(db.number("SELECT sum(version) FROM brimful_schema"), 3);
 }
 
 #[test]
@@ -101,26 +99,20 @@ fn a_pool_does_not_start_on_a_read_only_server() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run it under .ci/postgres"]
-fn a_version_1_database_still_works() {
+fn new_tables_are_private_whatever_the_default_privileges() {
     let mut db = Database::new();
-    db.run(include_str!("version-1.sql"));
-    let mut store = open(&db.url);
+    let role = db.name.clone();
+    db.run(&format!(
+        "CREATE ROLE {role}; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {role}, PUBLIC"
+    ));
+    let reachable = format!(
+        "SELECT count(*) FROM pg_tables WHERE schemaname = 'public' AND has_table_privilege(
+             '{role}', schemaname || '.' || tablename, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')"
+    );
+    open(&db.url);
+    assert_eq!(db.number(&reachable), 0);
 
-    let page = store.list(&Query::first(9), deadline()).unwrap();
-    let found: Vec<_> = page.iter().map(|job| (job.id, job.state, job.rest.attempts)).collect();
-    let expected = [
-        (id(1), JobState::Running, 1),
-        (id(2), JobState::Ready, 1),
-        (id(3), JobState::Ready, 0),
-        (id(4), JobState::Delayed, 2),
-        (id(5), JobState::Dead, 20),
-    ];
-    assert_eq!(found, expected);
-    let gauge = store.gauge(deadline()).unwrap();
-    assert_eq!((gauge.pending, gauge.dead), (4, 1));
-
-    let claimed = store.exchange(&turn(&[], 9), deadline()).unwrap().claimed;
-    let found: Vec<_> = claimed.iter().map(|job| (&*job.payload, job.lapsed)).collect();
-    assert_eq!(found, [(r#"{"order":2}"#, true), (r#"{"order":3}"#, false)]);
-    conform(&db.url);
+    db.run(&format!("GRANT SELECT ON brimful_jobs TO {role}"));
+    open(&db.url);
+    assert_eq!(db.number(&reachable), 1, "a later grant is kept");
 }

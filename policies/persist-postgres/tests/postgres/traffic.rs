@@ -20,7 +20,7 @@ fn the_servers_clock_decides() {
     store.insert(&jobs(0..1), deadline()).unwrap();
     assert_eq!(store.exchange(&turn(&[], 9), deadline()).unwrap().claimed.len(), 1);
 
-    assert_eq!(db.number("SELECT count(*) FROM brimful_jobs WHERE due > now() + '1 day'"), 1);
+    assert_eq!(db.number("SELECT count(*) FROM brimful_jobs WHERE wakes_at > now() + '1 day'"), 1);
     let job = store.show(id(0), deadline()).unwrap().unwrap();
     assert_eq!(job.state, JobState::Running);
     assert!(job.rest.due_in.unwrap() <= Duration::from_secs(3600) && !job.age.is_zero());
@@ -33,6 +33,8 @@ fn idle_polls_and_gauges_start_no_write() {
     let mut store = open(&db.url);
     store.insert(&jobs(0..2), deadline()).unwrap();
     store.exchange(&turn(&[], 9), deadline()).unwrap();
+
+    store.gauge(deadline()).unwrap();
 
     let before = db.number("SELECT txid_current()");
     for _ in 0..100 {
@@ -97,47 +99,4 @@ fn instances_that_fight_over_the_same_jobs_do_not_deadlock() {
         }
     });
     assert_eq!(db.number("SELECT count(*) FROM brimful_jobs"), 40);
-}
-
-/// Counts pages rather than time. The statistics say that the table is empty, and nothing vacuums.
-#[test]
-#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
-fn work_does_not_grow_with_the_jobs_that_wait_or_have_passed() {
-    const TURNS: u32 = 200;
-    let mut db = Database::alone();
-    open(&db.url);
-    db.run("ALTER TABLE brimful_jobs SET (autovacuum_enabled = off)");
-    db.run("VACUUM ANALYZE brimful_jobs");
-
-    let url = db.url.clone();
-    let mut pages_for = |work: &dyn Fn(&mut dyn Store)| {
-        let pages = "SELECT heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read
-                     FROM pg_statio_user_tables WHERE relname = 'brimful_jobs'";
-        // A backend reports what it has read as it exits.
-        let mut settled = || eventually(|| (db.connections("true") == 0).then(|| db.number(pages)));
-        let before = settled();
-        work(&mut *open(&url));
-        settled() - before
-    };
-    let serve = |store: &mut dyn Store, first: u32| {
-        let mut claimed = Vec::new();
-        for n in first..first + TURNS {
-            let mut batch = turn(&claimed, 1);
-            batch.insert = jobs(n..n + 1);
-            claimed = store.exchange(&batch, deadline()).unwrap().claimed;
-            store.gauge(deadline()).unwrap();
-        }
-        store.exchange(&turn(&claimed, 0), deadline()).unwrap();
-    };
-
-    let empty = pages_for(&|store| serve(store, 0));
-    pages_for(&|store| store.insert(&jobs(1000..101_000), deadline()).unwrap());
-    let waiting = pages_for(&|store| serve(store, 200_000));
-    pages_for(&|store| {
-        let claimed = store.exchange(&turn(&[], u32::MAX), deadline()).unwrap().claimed;
-        store.exchange(&turn(&claimed, 1), deadline()).unwrap();
-        store.gauge(deadline()).unwrap();
-    });
-    let passed = pages_for(&|store| serve(store, 300_000));
-    assert!(waiting < 3 * empty && passed < 3 * empty, "{empty}, {waiting} and {passed} pages");
 }
