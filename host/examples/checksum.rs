@@ -9,7 +9,6 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::mpsc;
@@ -79,7 +78,7 @@ fn checksum(path: &Path) -> io::Result<String> {
 
 /// A name with a line break or a backslash is escaped, and its line starts with a backslash.
 fn write_line(output: &mut impl Write, path: &Path, sum: &str) -> io::Result<()> {
-    let name = path.as_os_str().as_bytes();
+    let name = path.as_os_str().as_encoded_bytes();
     let escape = |byte| match byte {
         &b'\\' => br"\\",
         &b'\n' => br"\n",

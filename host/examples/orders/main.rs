@@ -18,7 +18,6 @@ use axum::routing::{get, post};
 use brimful::{Job, OffloadError, Period, Pool, Pools, TaskError};
 use clap::Parser;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use tokio::signal::unix::{SignalKind, signal};
 
 const BUCKETS: [f64; 11] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
 
@@ -86,11 +85,7 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
         .route("/orders/{id}", post(place_order))
         .route("/metrics", get(async move || prometheus.render()))
         .with_state(shop);
-    let (mut term, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = async move {
-        tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }
-    };
+    let stop = stop_signal()?;
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).await?;
     println!("listening on {}", listener.local_addr()?);
 
@@ -131,4 +126,19 @@ async fn place_order(State(shop): State<Shop>, Path(order): Path<u64>) -> Respon
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "1")], "busy; try again\n")
             .into_response(),
     }
+}
+
+/// Resolves on Ctrl-C, or when the system asks the program to stop.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut term, mut interrupt) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    #[cfg(windows)]
+    let (mut term, mut interrupt) =
+        (tokio::signal::windows::ctrl_shutdown()?, tokio::signal::windows::ctrl_c()?);
+    Ok(async move {
+        tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }
+    })
 }

@@ -38,8 +38,8 @@ impl fmt::Display for Origin {
 pub(crate) struct Code {
     pub(crate) plugin: Plugin,
     pub(crate) origin: Origin,
-    /// The SHA-256 of the file, or `None` for a linked copy.
-    pub(super) digest: Option<[u8; 32]>,
+    /// A number that files with the same bytes share, or `None` for a linked copy.
+    pub(super) build: Option<usize>,
 }
 
 impl Code {
@@ -47,7 +47,7 @@ impl Code {
         let plugin = Plugin::linked(policy).map_err(|mismatch| {
             ConfigError::new(format!("`{}` cannot be used: {mismatch}; rebuild", policy.name()))
         })?;
-        Ok(Self { plugin, origin: Origin::Linked, digest: None })
+        Ok(Self { plugin, origin: Origin::Linked, build: None })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -55,7 +55,7 @@ impl Code {
     }
 
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.name() == other.name() && self.digest == other.digest
+        self.name() == other.name() && self.build == other.build
     }
 
     /// Opens its store, unless another build has. Two copies of a database engine in one process do

@@ -2,9 +2,10 @@
 
 mod chain;
 mod code;
+mod exports;
 mod files;
-mod linux;
 mod open;
+mod sys;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ pub use chain::PolicyInfo;
 pub(crate) use chain::{Chain, Find, Link};
 use code::Code;
 pub use code::Origin;
-pub(crate) use linux::plugin_files;
+pub(crate) use sys::plugin_files;
 
 use crate::config::{Config, canonical_name};
 use crate::error::ConfigError;
@@ -93,7 +94,7 @@ impl Catalog {
     }
 
     fn load(&self, name: &str) -> Result<Code, ConfigError> {
-        let file = linux::file_name(name);
+        let file = sys::file_name(name);
         // A file that is there but cannot be used is an error, never a reason to look further.
         if let Some(path) = self.dirs.iter().map(|dir| dir.join(&file)).find(|p| files::is_there(p))
         {

@@ -7,38 +7,69 @@
 #![allow(unsafe_code)]
 
 use std::error::Error;
+use std::fs::File;
 use std::mem::ManuallyDrop;
+use std::path::Path;
 
 use abi_stable::library::AbiHeaderRef;
 use abi_stable::std_types::RStr;
 use brimful_core::abi::client::Plugin;
 use brimful_core::abi::panics::contain;
 use brimful_core::wire::LogSink;
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::Library;
 use tracing::Level;
 
-use super::linux;
+use super::sys::{self, PrivateCopy};
 use crate::util::text::{clipped, printable};
 
-/// An open library that nothing can close (2).
-pub(super) struct Loaded(ManuallyDrop<Library>);
-
-pub(super) fn library(bytes: &[u8], policy: &str) -> Result<Loaded, String> {
-    let (copy, path) = linux::private_copy(bytes, policy)
-        .map_err(|error| format!("cannot be copied into memory ({error}); check the limits"))?;
-    // SAFETY: opening runs the library's initialisers, which are trusted (1). With `RTLD_NOW`, a
-    // missing symbol is an error here rather than a crash later.
-    let library =
-        unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-            let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            format!("cannot be loaded ({}); rebuild it for this system", clipped(&reason, 300))
-        })?;
-    // Its path must never come to mean another file.
-    std::mem::forget(copy);
-    Ok(Loaded(ManuallyDrop::new(library)))
+/// An open library that nothing can close (2), and the copy whose path must go on meaning it.
+pub(super) struct Loaded {
+    library: ManuallyDrop<Library>,
+    copy: ManuallyDrop<PrivateCopy>,
 }
 
-pub(super) fn plugin(Loaded(library): Loaded, symbol: &str) -> Result<Plugin, String> {
+impl Loaded {
+    pub(super) fn is_copy_of(&self, bytes: &[u8]) -> bool {
+        self.copy.holds(bytes).unwrap_or(false)
+    }
+}
+
+pub(super) fn library(bytes: &[u8], policy: &str) -> Result<Loaded, String> {
+    let copy = PrivateCopy::of(bytes, policy).map_err(|error| {
+        format!("cannot be copied {}", sys::explain(&error, &sys::copy_remedy()))
+    })?;
+    // SAFETY: opening runs the library's initialisers, which are trusted (1).
+    let library = unsafe { open(&copy.path) }.map_err(|error| {
+        // The system's loader gives only text, so a second try tells whether the library is at fault.
+        if let Err(error) = File::open(&copy.path) {
+            return format!("cannot be loaded {}", sys::explain(&error, &sys::copy_remedy()));
+        }
+        let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+        format!("cannot be loaded ({}); rebuild it for this system", clipped(&reason, 300))
+    })?;
+    Ok(Loaded { library: ManuallyDrop::new(library), copy: ManuallyDrop::new(copy) })
+}
+
+/// Opens a library so that a missing symbol is an error now, rather than a crash later.
+///
+/// # Safety
+///
+/// The library's initialisers must be sound.
+unsafe fn open(path: &Path) -> Result<Library, libloading::Error> {
+    #[cfg(unix)]
+    {
+        use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+        // SAFETY: the caller vouches for the initialisers.
+        unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map(Into::into)
+    }
+    #[cfg(not(unix))]
+    // SAFETY: the caller vouches for the initialisers. Windows always binds imports as it loads.
+    unsafe {
+        Library::new(path)
+    }
+}
+
+pub(super) fn plugin(Loaded { library, .. }: &Loaded, symbol: &str) -> Result<Plugin, String> {
     let rebuild = "rebuild it against brimful-core 1.x";
     // SAFETY: a symbol of this name is a `LibHeader` (1), which begins with an `AbiHeader`. An
     // `AbiHeaderRef` is a pointer to one, and this one lives for ever (2).

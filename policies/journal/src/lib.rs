@@ -6,8 +6,7 @@
 #![forbid(unsafe_code)]
 
 use std::fs::{File, TryLockError};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -67,15 +66,17 @@ impl Store for Journal {
 
 impl Journal {
     fn open(&self, create: bool) -> io::Result<File> {
-        let file =
-            File::options().read(true).append(true).create(create).mode(0o600).open(&self.path)?;
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.read(true).append(true).create(create).open(&self.path)?;
         let metadata = file.metadata()?;
         // A pipe or a device would take a line, and then fail to sync it.
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        if metadata.len() == 0 {
-            // A new file survives a power cut only once its folder is synced.
+        if cfg!(unix) && metadata.len() == 0 {
+            // A new file survives a power cut only once its folder is synced. Windows has no such call.
             File::open(self.path.parent().unwrap_or(Path::new("/")))?.sync_all()?;
         }
         Ok(file)
@@ -108,7 +109,8 @@ fn append(mut file: &File, lines: &str, deadline: Instant) -> io::Result<()> {
     }
     let (end, mut last) = (file.metadata()?.len(), *b"\n");
     if end > 0 {
-        file.read_exact_at(&mut last, end - 1)?;
+        file.seek(SeekFrom::Start(end - 1))?;
+        file.read_exact(&mut last)?;
     }
     let mend = if last == *b"\n" { "" } else { "\n" };
     write!(file, "{mend}{lines}").or_else(|error| file.set_len(end).and(Err(error)))?;

@@ -48,6 +48,13 @@ impl OpenFiles {
     }
 }
 
+/// Windows lets nobody remove or replace a file that SQLite has open.
+#[cfg(windows)]
+fn identity(path: &Path) -> io::Result<Identity> {
+    path.metadata().map(|_| (0, 0))
+}
+
+#[cfg(unix)]
 fn identity(path: &Path) -> io::Result<Identity> {
     // Reading a file's times makes Linux refresh them at the next write, which slows the sync after
     // it. `statx` can leave them out.

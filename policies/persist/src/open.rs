@@ -1,8 +1,7 @@
 //! Creates the database, or makes sure that it is ours, and sets a connection up.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -15,7 +14,8 @@ use rusqlite::{Connection, MAIN_DB, OpenFlags};
 use crate::failure::{Failure, Result};
 use crate::schema::{self, Schema};
 
-pub(crate) const OWNER_ONLY: u32 = 0o600;
+#[cfg(unix)]
+const OWNER_ONLY: u32 = 0o600;
 /// SQLite's default.
 pub(crate) const PAGE_SIZE: u64 = 4096;
 /// The size beyond which the write-ahead log is cut back: twice what it reaches between checkpoints.
@@ -28,6 +28,14 @@ pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// Options that create a file for its owner alone. On Windows, a file gets its folder's access list.
+pub(crate) fn owner_only() -> fs::OpenOptions {
+    #[cfg(unix)]
+    return std::os::unix::fs::OpenOptionsExt::mode(&mut File::options(), OWNER_ONLY).clone();
+    #[cfg(not(unix))]
+    File::options()
+}
+
 /// Gives the file's real path. For a pool it creates the file, whose mode SQLite's own then copy.
 pub(crate) fn locate(path: &Path, access: Access) -> Result<PathBuf> {
     // Closing any descriptor of a file drops all of the process's POSIX locks on it. So only a file
@@ -35,7 +43,7 @@ pub(crate) fn locate(path: &Path, access: Access) -> Result<PathBuf> {
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
     if access == Access::Pool {
-        match File::options().write(true).create_new(true).mode(OWNER_ONLY).open(path) {
+        match owner_only().write(true).create_new(true).open(path) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
             _ => {}
         }
@@ -63,11 +71,12 @@ pub(crate) fn connect(path: &Path, access: Access) -> Result<Connection> {
     if access == Access::Pool && db.is_readonly(MAIN_DB)? {
         return Err(Failure::broken("it is read-only; let this user write to it"));
     }
+    if schema == Schema::Blank && access != Access::Pool {
+        return Err(absent());
+    }
+    #[cfg(unix)]
     if schema == Schema::Blank {
-        if access != Access::Pool {
-            return Err(absent());
-        }
-        fs::set_permissions(path, Permissions::from_mode(OWNER_ONLY))?;
+        fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(OWNER_ONLY))?;
     }
     set(&db, "synchronous", Value::Integer(2))?; // FULL
     set(&db, "fullfsync", Value::Integer(1))?;

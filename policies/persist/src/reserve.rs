@@ -7,14 +7,10 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
-use rustix::io::Errno;
-
 use crate::failure::{Failure, Result};
-use crate::open::{OWNER_ONLY, WAL_LIMIT, beside};
+use crate::open::{WAL_LIMIT, beside, owner_only};
 
 /// Enough to move a full log into the database, and to write another.
 const SIZE: u64 = 2 * WAL_LIMIT;
@@ -33,12 +29,9 @@ impl Reserve {
         if !self.0.metadata().is_ok_and(|file| file.len() == SIZE) {
             self.take().inspect_err(|_| self.release())?;
         }
-        if bytes > LARGE_BATCH {
-            let disk = statvfs(&self.0).map_err(io::Error::from)?;
-            // They are written twice: to the log, then to the database. Some disks report no size.
-            if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < 2 * bytes {
-                return Err(Failure::disk_full());
-            }
+        // They are written twice: to the log, then to the database.
+        if bytes > LARGE_BATCH && free_space(&self.0)?.is_some_and(|free| free < 2 * bytes) {
+            return Err(Failure::disk_full());
         }
         Ok(())
     }
@@ -49,11 +42,26 @@ impl Reserve {
     }
 
     fn take(&self) -> io::Result<()> {
-        let file = File::options().append(true).create(true).mode(OWNER_ONLY).open(&self.0)?;
-        match fallocate(&file, FallocateFlags::empty(), 0, SIZE) {
+        let file = owner_only().write(true).create(true).open(&self.0)?;
+        #[cfg(unix)]
+        match rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, SIZE) {
             // A file system that cannot set space aside still stores jobs.
-            Err(Errno::OPNOTSUPP) => file.set_len(SIZE),
-            allocated => Ok(allocated?),
+            Err(rustix::io::Errno::OPNOTSUPP) => {}
+            allocated => return Ok(allocated?),
         }
+        // On Windows, this sets the space aside.
+        file.set_len(SIZE)
     }
+}
+
+/// The bytes that are free on a file's disk. Some disks report no size.
+#[cfg(unix)]
+fn free_space(file: &Path) -> io::Result<Option<u64>> {
+    let disk = rustix::fs::statvfs(file)?;
+    Ok((disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize)))
+}
+
+#[cfg(windows)]
+fn free_space(file: &Path) -> io::Result<Option<u64>> {
+    fs4::available_space(file).map(Some)
 }

@@ -13,6 +13,7 @@ mod failing_stores;
 mod handles;
 mod jdk;
 mod jobs;
+mod loading;
 mod messages;
 mod model;
 mod panics;

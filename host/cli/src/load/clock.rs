@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
+use cpu_time::ThreadTime;
 
 /// How soon anything that sleeps notices Ctrl-C.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
@@ -20,6 +20,7 @@ pub(super) fn is_interrupted() -> bool {
 
 /// By default Linux adds up to 50 µs to every sleep. Threads started from here on inherit this.
 pub(super) fn sharpen_sleeps() {
+    #[cfg(target_os = "linux")]
     let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
 }
 
@@ -37,7 +38,7 @@ pub(super) fn sleep_until(deadline: Instant) -> Option<Instant> {
 
 /// Uses `time` of this thread's CPU, however long that takes; `None` after Ctrl-C.
 pub(super) fn compute_for(time: Duration) -> Option<Instant> {
-    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let used = || ThreadTime::now().as_duration();
     let enough = used() + time;
     while used() < enough && !is_interrupted() {}
     (!is_interrupted()).then(Instant::now)
