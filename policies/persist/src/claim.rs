@@ -47,7 +47,8 @@ pub(crate) fn hand_out(
          WHERE seq = ? AND octet_length(payload) <= ?",
     )?;
     let mut update = db.prepare_cached(
-        "UPDATE jobs SET wakes = ?, token = ?, started = ?, attempts = ?, lapses = ? WHERE seq = ?",
+        "UPDATE jobs SET wakes = ?, token = ?, started = ?, attempts = ?, lapses = ?, padding = NULL
+         WHERE seq = ?",
     )?;
     let mut turns = Turns::new(db, pool, claim, last_turns);
     let mut bytes_left = claim.max_bytes.and_then(|max| max.try_into().ok()).unwrap_or(i64::MAX);

@@ -50,6 +50,14 @@ pub(crate) fn name(column: String) -> Option<String> {
     Some(column).filter(|name| !name.is_empty())
 }
 
+/// A label or tenant to bind as `coalesce(?, '')`.
+///
+/// An empty string would be bound by a pointer to no memory, and on some processors each comparison
+/// with that is many times slower.
+pub(crate) fn named(name: &str) -> Option<&str> {
+    Some(name).filter(|name| !name.is_empty())
+}
+
 /// Reads a payload, which is empty if its bytes are no longer text.
 pub(crate) fn payload(row: &Row<'_>, column: usize) -> Result<String> {
     let bytes = row.get_ref(column)?.as_bytes().unwrap_or_default();

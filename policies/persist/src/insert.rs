@@ -12,7 +12,9 @@ use crate::tally::{Group, Tally};
 /// The columns that a new job fills, in `jobs` and in `arrivals`.
 pub(crate) const COLUMNS: &str = "pool, id, kind, label, tenant, unique_key, dead, due, wakes, \
                                   attempts, stored, reason, error, payload";
-pub(crate) const VALUES: &str = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+/// An empty name is not bound, for the reason that [`named`](crate::columns::named) gives.
+pub(crate) const VALUES: &str =
+    "(?, ?, ?, coalesce(?, ''), coalesce(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const VALUES_PER_JOB: usize = 14;
 
 /// How many jobs share a statement, and so its cursors, in a large batch.
@@ -77,9 +79,9 @@ pub(crate) fn key_holder(
 ) -> Result<Option<JobId>> {
     let mut select = db.prepare_cached(
         "SELECT id FROM jobs INDEXED BY jobs_by_key
-         WHERE pool = ? AND kind = ? AND tenant = ? AND unique_key = ? AND dead = 0",
+         WHERE pool = ? AND kind = ? AND tenant = coalesce(?, '') AND unique_key = ? AND dead = 0",
     )?;
-    let values = (pool, kind, tenant.unwrap_or_default(), key);
+    let values = (pool, kind, tenant, key);
     select.query_row(values, |row| row.get(0).map(JobId::from_bytes)).optional()
 }
 
@@ -107,8 +109,8 @@ pub(crate) fn execute<'a>(
         statement.raw_bind_parameter(at + 1, pool)?;
         statement.raw_bind_parameter(at + 2, job.id.as_bytes())?;
         statement.raw_bind_parameter(at + 3, &job.kind)?;
-        statement.raw_bind_parameter(at + 4, job.label.as_deref().unwrap_or_default())?;
-        statement.raw_bind_parameter(at + 5, job.tenant.as_deref().unwrap_or_default())?;
+        statement.raw_bind_parameter(at + 4, &job.label)?;
+        statement.raw_bind_parameter(at + 5, &job.tenant)?;
         statement.raw_bind_parameter(at + 6, &job.unique_key)?;
         statement.raw_bind_parameter(at + 7, due.is_none())?;
         statement.raw_bind_parameter(at + 8, due)?;

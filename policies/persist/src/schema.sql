@@ -29,6 +29,9 @@ CREATE TABLE jobs (
     stored     INTEGER NOT NULL,
     reason     TEXT NOT NULL,
     error      TEXT,
+    -- The first claim trades this for `wakes` and `token`. A row that keeps its size is changed in
+    -- place, which splits no page and does not write a large payload again.
+    padding    BLOB DEFAULT x'00000000000000000000000000000000',
     payload    TEXT NOT NULL  -- last, so that reading the other columns never walks through it
 );
 

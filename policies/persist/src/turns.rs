@@ -9,6 +9,8 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap, VecDeque};
 use brimful_core::store::{Claim, Room};
 use rusqlite::{Connection, OptionalExtension, Result};
 
+use crate::columns::named;
+
 /// Who had the last turns. The empty name stands for no label, or no tenant.
 #[derive(Default)]
 pub(crate) struct LastTurns {
@@ -189,10 +191,11 @@ impl Index<'_> {
     fn first_tenant(&self, label: &str, from: &str) -> Result<Option<String>> {
         let mut seek = self.db.prepare_cached(
             "SELECT tenant FROM jobs INDEXED BY jobs_by_lane
-             WHERE pool = ? AND kind = ? AND label = ? AND tenant >= ? AND wakes IS NULL AND dead = 0
+             WHERE pool = ? AND kind = ? AND label = coalesce(?, '') AND tenant >= ?
+               AND wakes IS NULL AND dead = 0
              ORDER BY tenant LIMIT 1",
         )?;
-        self.lowest(|kind| seek.query_row((self.pool, kind, label, from), |row| row.get(0)))
+        self.lowest(|kind| seek.query_row((self.pool, kind, named(label), from), |row| row.get(0)))
     }
 
     fn lowest(&self, mut of_kind: impl FnMut(&str) -> Result<String>) -> Result<Option<String>> {
@@ -207,12 +210,15 @@ impl Index<'_> {
     fn longest_due(&self, label: &str, tenant: &str, count: usize) -> Result<VecDeque<i64>> {
         let mut head = self.db.prepare_cached(
             "SELECT due, seq FROM jobs INDEXED BY jobs_by_lane
-             WHERE pool = ? AND kind = ? AND label = ? AND tenant = ? AND wakes IS NULL AND dead = 0
+             WHERE pool = ? AND kind = ? AND label = coalesce(?, '') AND tenant = coalesce(?, '')
+               AND wakes IS NULL AND dead = 0
              ORDER BY due, seq",
         )?;
         let mut best = BinaryHeap::<(i64, i64)>::new();
         for kind in &self.kinds {
-            for job in head.query_map((self.pool, kind, label, tenant), |row| row.try_into())? {
+            for job in head
+                .query_map((self.pool, kind, named(label), named(tenant)), |row| row.try_into())?
+            {
                 let job = job?;
                 best.push(job);
                 if best.len() > count && best.pop() == Some(job) {
