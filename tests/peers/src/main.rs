@@ -2,6 +2,7 @@
 
 mod apalis;
 mod graphile;
+mod honker;
 #[path = "../../src/bin/bench/jobs/service.rs"]
 mod service;
 
@@ -10,7 +11,8 @@ async fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments[..] {
         [name, path] if name == "apalis-sqlite" => apalis::serve(path).await,
+        [name, path] if name == "honker" => honker::serve(path).await,
         [name, url] if name == "graphile_worker" => graphile::serve(url).await,
-        _ => panic!("give `apalis-sqlite PATH` or `graphile_worker URL`"),
+        _ => panic!("give `apalis-sqlite PATH`, `honker PATH` or `graphile_worker URL`"),
     }
 }

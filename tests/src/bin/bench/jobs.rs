@@ -67,14 +67,16 @@ fn store_and_run(bench: &Bench, name: &str, engine: Engine, load: Load) {
     }
     let mut race = bench.race(name, |_| time(engine, load, ours::node)).of_size(load.jobs);
     if let Some(program) = &*PEERS {
-        let peer = match engine {
-            Engine::Sqlite => "apalis-sqlite",
-            Engine::Postgres => "graphile_worker",
+        let peers: &[&str] = match engine {
+            Engine::Sqlite => &["apalis-sqlite", "honker"],
+            Engine::Postgres => &["graphile_worker"],
         };
-        let start = move |database: &Database| {
-            Node::start(Command::new(program).args([peer, &database.address()]))
-        };
-        race = race.peer(peer, move |_| time(engine, load, start));
+        for &peer in peers {
+            let start = move |database: &Database| {
+                Node::start(Command::new(program).args([peer, &database.address()]))
+            };
+            race = race.peer(peer, move |_| time(engine, load, start));
+        }
     }
     race.run();
 }
