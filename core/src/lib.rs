@@ -50,7 +50,7 @@ mod verdict;
 pub mod wire;
 
 pub use abi::export::LinkedPolicy;
-pub use overflow::{Caller, Overflow};
+pub use overflow::{Caller, Overflow, Reason};
 pub use patience::Patience;
 pub use period::{Period, PeriodError};
 pub use policy::{NoOptions, PolicyError, RejectionPolicy};

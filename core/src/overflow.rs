@@ -1,6 +1,7 @@
 //! What a policy sees of a task that does not fit.
 
 use std::fmt;
+use std::time::Duration;
 
 use abi_stable::std_types::{ROption, RStr};
 
@@ -18,31 +19,83 @@ pub enum Caller {
     Worker,
 }
 
-/// A full pool and the task that did not fit. The task itself stays with the host.
+/// Why the pool has no room for a task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// Every thread is busy and the queue is full.
+    #[default]
+    Full,
+    /// The task's tenant or label has its share of the pool. Others may still find room.
+    OverShare,
+    /// The task would probably not finish before its deadline.
+    TooLate,
+}
+
+/// A task that did not fit, and its pool. The task itself stays with the host.
 ///
 /// Tests build one with [`new`](Self::new) and the `with_` methods.
+///
+/// ```
+/// use brimful_core::{Overflow, Reason};
+///
+/// let overflow = Overflow::new("api").with_tenant("acme").with_reason(Reason::OverShare);
+/// assert_eq!(overflow.tenant(), Some("acme"));
+/// ```
 #[derive(Clone, Copy)]
-pub struct Overflow<'a>(pub(crate) WireOverflow<'a>);
+pub struct Overflow<'a> {
+    pub(crate) wire: WireOverflow<'a>,
+    pub(crate) details: Details<'a>,
+}
+
+/// The parts of an overflow that the frozen layout has no field for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Details<'a> {
+    pub(crate) reason: Reason,
+    pub(crate) tenant: Option<&'a str>,
+    pub(crate) expected_wait: Duration,
+    pub(crate) time_left: Option<Duration>,
+}
 
 impl<'a> Overflow<'a> {
     /// The pool's name.
     pub fn pool(&self) -> &'a str {
-        self.0.pool.as_str()
+        self.wire.pool.as_str()
     }
 
     /// The label that the caller submitted under, if any.
     pub fn label(&self) -> Option<&'a str> {
-        self.0.label.into_option().map(|label| label.as_str())
+        self.wire.label.into_option().map(|label| label.as_str())
+    }
+
+    /// The tenant that the caller submitted for, if any.
+    pub fn tenant(&self) -> Option<&'a str> {
+        self.details.tenant
+    }
+
+    /// Why there is no room.
+    pub fn reason(&self) -> Reason {
+        self.details.reason
+    }
+
+    /// About how long the task would be queued if it were admitted now.
+    pub fn expected_wait(&self) -> Duration {
+        self.details.expected_wait
+    }
+
+    /// How long it is until the task's deadline, if it has one.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.details.time_left
     }
 
     /// The job's kind, or `None` for a closure.
     pub fn job_kind(&self) -> Option<&'a str> {
-        self.0.job_kind.into_option().map(|kind| kind.as_str())
+        self.wire.job_kind.into_option().map(|kind| kind.as_str())
     }
 
     /// Who is submitting.
     pub fn caller(&self) -> Caller {
-        match self.0.caller {
+        match self.wire.caller {
             1 => Caller::Async,
             2 => Caller::Worker,
             _ => Caller::Thread,
@@ -51,52 +104,81 @@ impl<'a> Overflow<'a> {
 
     /// The pool's current `core_threads`.
     pub fn core_threads(&self) -> usize {
-        self.0.core_threads
+        self.wire.core_threads
     }
 
     /// The pool's current `max_threads`.
     pub fn max_threads(&self) -> usize {
-        self.0.max_threads
+        self.wire.max_threads
     }
 
     /// The pool's current `queue_capacity`.
     pub fn queue_capacity(&self) -> usize {
-        self.0.queue_capacity
+        self.wire.queue_capacity
     }
 
     /// How many threads the pool has.
     pub fn threads(&self) -> usize {
-        self.0.threads
+        self.wire.threads
     }
 
     /// How many places in the queue are taken.
     pub fn queued(&self) -> usize {
-        self.0.queued
+        self.wire.queued
     }
 
     /// How many other callers are waiting for room.
     pub fn waiters(&self) -> usize {
-        self.0.waiters
+        self.wire.waiters
     }
 
     /// An unlabelled closure from a thread, for the named pool. All numbers are 0.
     #[inline]
     pub fn new(pool: &'a str) -> Self {
-        Self(WireOverflow { pool: pool.into(), ..WireOverflow::default() })
+        let wire = WireOverflow { pool: pool.into(), ..WireOverflow::default() };
+        Self { wire, details: Details::default() }
     }
 
     /// Sets the label.
     #[inline]
     #[must_use]
     pub fn with_label(self, label: impl Into<Option<&'a str>>) -> Self {
-        Self(WireOverflow { label: wire_text(label.into()), ..self.0 })
+        Self { wire: WireOverflow { label: wire_text(label.into()), ..self.wire }, ..self }
+    }
+
+    /// Sets the tenant.
+    #[inline]
+    #[must_use]
+    pub fn with_tenant(self, tenant: impl Into<Option<&'a str>>) -> Self {
+        Self { details: Details { tenant: tenant.into(), ..self.details }, ..self }
+    }
+
+    /// Sets why there is no room.
+    #[inline]
+    #[must_use]
+    pub fn with_reason(self, reason: Reason) -> Self {
+        Self { details: Details { reason, ..self.details }, ..self }
+    }
+
+    /// Sets the expected wait.
+    #[inline]
+    #[must_use]
+    pub fn with_expected_wait(self, expected_wait: Duration) -> Self {
+        Self { details: Details { expected_wait, ..self.details }, ..self }
+    }
+
+    /// Sets the time until the deadline.
+    #[inline]
+    #[must_use]
+    pub fn with_time_left(self, time_left: impl Into<Option<Duration>>) -> Self {
+        Self { details: Details { time_left: time_left.into(), ..self.details }, ..self }
     }
 
     /// Makes the task a job of this kind.
     #[inline]
     #[must_use]
     pub fn with_job_kind(self, kind: impl Into<Option<&'a str>>) -> Self {
-        Self(WireOverflow { job_kind: wire_text(kind.into()), ..self.0 })
+        Self { wire: WireOverflow { job_kind: wire_text(kind.into()), ..self.wire }, ..self }
     }
 
     /// Sets who is submitting.
@@ -108,7 +190,7 @@ impl<'a> Overflow<'a> {
             Caller::Async => 1,
             Caller::Worker => 2,
         };
-        Self(WireOverflow { caller, ..self.0 })
+        Self { wire: WireOverflow { caller, ..self.wire }, ..self }
     }
 
     /// Sets the configured sizes.
@@ -120,14 +202,17 @@ impl<'a> Overflow<'a> {
         max_threads: usize,
         queue_capacity: usize,
     ) -> Self {
-        Self(WireOverflow { core_threads, max_threads, queue_capacity, ..self.0 })
+        Self {
+            wire: WireOverflow { core_threads, max_threads, queue_capacity, ..self.wire },
+            ..self
+        }
     }
 
     /// Sets the load.
     #[inline]
     #[must_use]
     pub fn with_load(self, threads: usize, queued: usize, waiters: usize) -> Self {
-        Self(WireOverflow { threads, queued, waiters, ..self.0 })
+        Self { wire: WireOverflow { threads, queued, waiters, ..self.wire }, ..self }
     }
 }
 
@@ -141,6 +226,8 @@ impl fmt::Debug for Overflow<'_> {
         f.debug_struct("Overflow")
             .field("pool", &self.pool())
             .field("label", &self.label())
+            .field("tenant", &self.tenant())
+            .field("reason", &self.reason())
             .field("job_kind", &self.job_kind())
             .field("caller", &self.caller())
             .field("threads", &self.threads())

@@ -31,6 +31,12 @@ pub trait RejectionPolicy: Send + Sync + Sized + 'static {
         String::new()
     }
 
+    /// The pool to which [`Verdict::Forward`] sends tasks. The host asks once, at set-up, and
+    /// refuses a name that is not another pool of the same config.
+    fn forwards_to(&self) -> Option<&str> {
+        None
+    }
+
     /// Opens the place where [`Verdict::Store`] puts jobs. Set [`STORAGE`](Self::STORAGE) too.
     fn open_store(&self, access: Access) -> Result<Box<dyn Store>, StoreError> {
         let _ = access;

@@ -47,6 +47,11 @@ impl Harness {
         self.0.settings()
     }
 
+    /// The pool that the policy forwards to, if any.
+    pub fn forwards_to(&self) -> Option<String> {
+        self.0.forwards_to()
+    }
+
     /// Opens the policy's store. Every call on it crosses the boundary as a message.
     pub fn open_store(&self, access: Access) -> Result<Box<dyn Store>, StoreError> {
         self.0.open_store(access)

@@ -21,6 +21,10 @@ pub enum Verdict {
     Wait(Duration),
     /// Give the job to this policy's [`Store`](crate::Store). Not for closures.
     Store,
+    /// Give the closure to the pool that this policy
+    /// [forwards to](crate::RejectionPolicy::forwards_to), if that has room now. Not for jobs, nor
+    /// for a task whose label or tenant has a cap.
+    Forward,
     /// Leave the decision to the next policy.
     Next,
 }

@@ -25,7 +25,8 @@ pub struct WireOverflow<'a> {
     pub queued: usize,
     pub waiters: usize,
     pub caller: u64,
-    /// Zero until a later 1.x gives a word a meaning.
+    /// The first is zero, or the address of an extension. The rest are zero until a later 1.x gives
+    /// them a meaning.
     pub reserved: [u64; 4],
 }
 
@@ -46,6 +47,7 @@ pub mod code {
     /// The argument is in nanoseconds; `u64::MAX` is no limit.
     pub const WAIT: u64 = 5;
     pub const STORE: u64 = 6;
+    pub const FORWARD: u64 = 7;
     pub const PANICKED: u64 = u64::MAX;
 }
 

@@ -9,7 +9,7 @@ use abi_stable::library::{LibHeader, LibraryError};
 use serde::de::DeserializeOwned;
 
 use super::message::{Creation, Description, Operation, Options, Request, encode};
-use super::shim;
+use super::{extension, shim};
 use crate::store::{
     Ability, Access, Batch, Exchanged, Gauge, JobId, NewJob, Query, Store, StoreError, StoredJob,
     Summary,
@@ -70,7 +70,11 @@ impl Plugin {
 
     /// Sets the policy up for one pool.
     pub fn create(&self, options: &Options, setup: &Setup) -> Result<Instance, PolicyError> {
-        let creation = Creation { options: Cow::Borrowed(options), setup: Cow::Borrowed(setup) };
+        let creation = Creation {
+            options: Cow::Borrowed(options),
+            setup: Cow::Borrowed(setup),
+            host_can_forward: true,
+        };
         let creation = serde_json::to_string(&creation).map_err(|_| {
             PolicyError::new("the config's folder has a name that is not UTF-8; rename it")
         })?;
@@ -99,7 +103,7 @@ impl Instance {
     /// Asks the policy; `None` if it panicked. A verdict from a later 1.x reads as `Next`.
     #[inline]
     pub fn decide(&self, overflow: &Overflow) -> Option<Verdict> {
-        let verdict = self.0.decide(&overflow.0);
+        let verdict = extension::send(overflow, |wire| self.0.decide(wire));
         Some(match (verdict.code, verdict.argument) {
             (code::REJECT, _) => Verdict::Reject,
             (code::DISCARD, _) => Verdict::Discard,
@@ -108,6 +112,7 @@ impl Instance {
             (code::WAIT, u64::MAX) => Verdict::Wait(Duration::MAX),
             (code::WAIT, nanos) => Verdict::Wait(Duration::from_nanos(nanos)),
             (code::STORE, _) => Verdict::Store,
+            (code::FORWARD, _) => Verdict::Forward,
             (code::PANICKED, _) => return None,
             _ => Verdict::Next,
         })
@@ -116,6 +121,11 @@ impl Instance {
     /// The policy's effective options, as it chooses to show them.
     pub fn settings(&self) -> String {
         self.call(&Request::Settings).unwrap_or_default()
+    }
+
+    /// The pool that the policy forwards to. A 1.0 plugin has none.
+    pub fn forwards_to(&self) -> Option<String> {
+        self.call(&Request::ForwardsTo).unwrap_or_default()
     }
 
     /// Opens the policy's store; dropping the result closes it. An instance has one at a time.

@@ -35,6 +35,9 @@ pub struct Description {
 pub(super) struct Creation<'a> {
     pub options: Cow<'a, Options>,
     pub setup: Cow<'a, Setup>,
+    /// A 1.0 host does not say so, and would take `Verdict::Forward` for `Verdict::Next`.
+    #[serde(default)]
+    pub host_can_forward: bool,
 }
 
 /// Each request is answered with a `Result` whose error is a `StoreError`.
@@ -43,6 +46,7 @@ pub(super) struct Creation<'a> {
 #[expect(clippy::large_enum_variant, reason = "a request lives on the stack for one call")]
 pub(super) enum Request<'a> {
     Settings,
+    ForwardsTo,
     Open(Access),
     Close,
     Abilities,

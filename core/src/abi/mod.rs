@@ -4,6 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `message` | what crosses as JSON, and so can grow |
+//! | `extension` | what an overflow has gained since 1.0 |
 //! | `shim` | the plugin's side: author's types in, panics caught |
 //! | `export` | the macro and the exported symbol |
 //! | `client` | the host's side |
@@ -11,6 +12,7 @@
 
 pub mod client;
 pub mod export;
+mod extension;
 mod logging;
 pub mod message;
 pub mod panics;

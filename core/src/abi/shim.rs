@@ -8,11 +8,12 @@ use abi_stable::std_types::{RResult, RStr, RString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::extension::receive;
 use super::message::{Creation, Operation, Options, Request, encode};
 use super::panics::contain;
 use crate::store::{Store, StoreError};
 use crate::wire::{PolicyBox, WireOverflow, WirePolicy, WireVerdict, code};
-use crate::{Overflow, PolicyError, RejectionPolicy, Verdict};
+use crate::{PolicyError, RejectionPolicy, Verdict};
 
 struct Shim<P> {
     /// `None` once closed.
@@ -28,9 +29,13 @@ pub(super) extern "C" fn create<P: RejectionPolicy>(
     creation: RStr<'_>,
 ) -> RResult<PolicyBox, RString> {
     let create = || {
-        let Creation { options, setup } = serde_json::from_str(&creation)
+        let Creation { options, setup, host_can_forward } = serde_json::from_str(&creation)
             .map_err(|_| PolicyError::new("it cannot read this host's set-up; rebuild it"))?;
-        P::new(read_options(&options)?, &setup).map(wrap)
+        let policy = P::new(read_options(&options)?, &setup)?;
+        if policy.forwards_to().is_some() && !host_can_forward {
+            return Err(PolicyError::new("this host cannot forward tasks; upgrade brimful"));
+        }
+        Ok(wrap(policy))
     };
     let panicked =
         |message| PolicyError::new(format!("it panicked at set-up ({message}); fix or replace it"));
@@ -57,7 +62,7 @@ fn read_options<T: DeserializeOwned>(options: &Options) -> Result<T, PolicyError
 
 impl<P: RejectionPolicy> WirePolicy for Shim<P> {
     fn decide(&self, overflow: &WireOverflow<'_>) -> WireVerdict {
-        let verdict = contain(|| self.policy.as_ref().map(|p| p.decide(&Overflow(*overflow))));
+        let verdict = contain(|| self.policy.as_ref().map(|p| p.decide(&receive(overflow))));
         let (code, argument) = match verdict.ok().flatten() {
             Some(Verdict::Next) => (code::NEXT, 0),
             Some(Verdict::Reject) => (code::REJECT, 0),
@@ -68,6 +73,7 @@ impl<P: RejectionPolicy> WirePolicy for Shim<P> {
                 (code::WAIT, limit.as_nanos().try_into().unwrap_or(u64::MAX))
             }
             Some(Verdict::Store) => (code::STORE, 0),
+            Some(Verdict::Forward) => (code::FORWARD, 0),
             None => (code::PANICKED, 0),
         };
         WireVerdict { code, argument }
@@ -95,6 +101,7 @@ impl<P: RejectionPolicy> Shim<P> {
         let store = || self.store.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         match request {
             Request::Settings => reply(Ok(policy.settings())),
+            Request::ForwardsTo => reply(Ok(policy.forwards_to())),
             Request::Open(access) => {
                 let mut store = store();
                 if store.is_some() {
