@@ -2,13 +2,16 @@
 //!
 //! Overflows less than `quiet` apart are one *episode*. For the first `after` of an episode the next
 //! policy decides; from then on every overflow is rejected.
+//!
+//! A task that is only over its own share says nothing about the pool as a whole. It neither starts
+//! nor prolongs an episode, so one tenant cannot trip the breaker for the others.
 
 #![forbid(unsafe_code)]
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use brimful_core::{Overflow, Period, PolicyError, RejectionPolicy, Setup, Verdict};
+use brimful_core::{Overflow, Period, PolicyError, Reason, RejectionPolicy, Setup, Verdict};
 
 #[derive(serde::Deserialize)]
 #[serde(default)]
@@ -58,8 +61,11 @@ impl RejectionPolicy for Breaker {
         Ok(Self { options, created: Instant::now(), trips_at: 0.into(), ends_at: 0.into() })
     }
 
-    fn decide(&self, _: &Overflow) -> Verdict {
-        self.decide_at(self.created.elapsed())
+    fn decide(&self, overflow: &Overflow) -> Verdict {
+        match overflow.reason() {
+            Reason::OverShare => Verdict::Next,
+            _ => self.decide_at(self.created.elapsed()),
+        }
     }
 
     fn settings(&self) -> String {
@@ -83,6 +89,14 @@ mod tests {
     #[test]
     fn trips_once_overflow_has_lasted() {
         assert_eq!(rejected((1000..=7000).step_by(500)), [6000, 6500, 7000]);
+    }
+
+    #[test]
+    fn a_tenant_over_its_share_does_not_trip_it() {
+        let policy = brimful_core::testing::Harness::new(POLICY, "after = '0s'").unwrap();
+        let ask = |reason| policy.decide(&Overflow::new("test").with_reason(reason));
+        assert_eq!(ask(Reason::OverShare), Verdict::Next);
+        assert_eq!(ask(Reason::Full), Verdict::Reject);
     }
 
     #[test]
