@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use std::{fmt, io};
 
-use brimful_core::{JobId, StoreError};
+use brimful_core::{JobId, Reason, StoreError};
 
 use crate::util::text::{clipped, printable};
 
@@ -31,13 +32,28 @@ pub enum Error {
     Store(#[from] StoreError),
 }
 
-/// Why a task was refused: the last verdict that could not be carried out, or else `Full`.
+/// Why a task was refused: the last verdict that could not be carried out, or else why there was
+/// no room.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Cause {
     /// Every thread is busy and the queue is full.
     #[error("it is full; try again later")]
     Full,
+    /// The task's tenant or label has its share of the pool. Others may still find room.
+    #[error("this tenant or label already has its share of it; send less, or try again later")]
+    OverShare,
+    /// The task would probably not finish before its deadline, or that passed while it waited for room.
+    #[error("the task would not finish before its deadline; try again later, or allow it longer")]
+    TooLate,
+    /// The tenant's name is over 512 bytes.
+    #[error("the tenant's name is over 512 bytes; use an id or a hash of it")]
+    TenantTooLong,
+    /// This process was forked from the one that started the pool, and has none of its threads.
+    #[error(
+        "its threads are in the process that this one was forked from; start a pool after the fork"
+    )]
+    Forked,
     /// The pool has been shut down.
     #[error("it is shut down; submit before closing it")]
     ShutDown,
@@ -51,9 +67,10 @@ pub enum Cause {
     /// The policy would run the task on the caller, which is async.
     #[error("it is full, and an async caller cannot run the task; try again later")]
     AsyncCaller,
-    /// The policy would run or evict a task on the caller, from inside 32 others.
+    /// The policy would run or evict a task on the caller, from inside 32 others or, on a pool's
+    /// thread, with half the stack used.
     #[error(
-        "it is full, and tasks are nested 32 deep on this caller; loop instead of resubmitting"
+        "it is full, and tasks are nested too deep on this caller; loop instead of resubmitting"
     )]
     NestedTooDeep,
     /// The policy would evict a task, but none is queued.
@@ -88,15 +105,73 @@ pub enum Cause {
     MayStillRun(JobId),
 }
 
+impl Cause {
+    /// Its name in statistics and metrics, such as `over_share`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::OverShare => "over_share",
+            Self::TooLate => "too_late",
+            Self::TenantTooLong => "tenant_too_long",
+            Self::Forked => "forked",
+            Self::ShutDown => "shut_down",
+            Self::TimedOut => "timed_out",
+            Self::OwnWorker => "own_worker",
+            Self::AsyncCaller => "async_caller",
+            Self::NestedTooDeep => "nested_too_deep",
+            Self::NothingToEvict => "nothing_to_evict",
+            Self::PolicyPanicked => "policy_panicked",
+            Self::NoThread(_) => "no_thread",
+            Self::NotAJob => "not_a_job",
+            Self::NoStore => "no_store",
+            Self::UnknownKind => "unknown_kind",
+            Self::TooLarge => "too_large",
+            Self::Unserialisable(_) => "unserialisable",
+            Self::Store(_) => "store",
+            Self::MayStillRun(_) => "may_still_run",
+        }
+    }
+
+    /// Whether the same task could be accepted once the pool has room.
+    fn passes_with_overload(&self) -> bool {
+        !matches!(self, Self::ShutDown | Self::NoThread(_) | Self::MayStillRun(_))
+    }
+}
+
 /// A refusal, without the task.
+///
+/// ```
+/// use brimful::{Reason, Rejection};
+///
+/// fn status_for(refusal: &Rejection) -> u16 {
+///     match (refusal.retry_after(), refusal.reason()) {
+///         (None, _) => 500,
+///         (Some(_), Some(Reason::OverShare)) => 429,
+///         (Some(_), _) => 503,
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("pool `{pool}` refused the task: {cause}")]
 pub struct Rejection {
     pool: Arc<str>,
     cause: Cause,
+    policy: Option<Arc<str>>,
+    /// Why there was no room, and about how long the task would have waited.
+    overload: Option<(Reason, Duration)>,
 }
 
 impl Rejection {
+    #[inline]
+    pub(crate) fn new(
+        pool: Arc<str>,
+        cause: Cause,
+        policy: Option<Arc<str>>,
+        overload: Option<(Reason, Duration)>,
+    ) -> Self {
+        Self { pool, cause, policy, overload }
+    }
+
     /// The pool's name.
     pub fn pool(&self) -> &str {
         &self.pool
@@ -105,6 +180,25 @@ impl Rejection {
     /// Why it refused.
     pub fn cause(&self) -> &Cause {
         &self.cause
+    }
+
+    /// Why there was no room, whatever the policies then made of that. `None` if the task was
+    /// refused before room came into it, as by a pool that is shut down.
+    pub fn reason(&self) -> Option<Reason> {
+        self.overload.map(|(reason, _)| reason)
+    }
+
+    /// About how long until the task could be served, and at least a millisecond. It is the time
+    /// that the work ahead of it should take, and more if the running tasks are overdue. `None` if
+    /// waiting would not help.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let (_, wait) = self.overload.filter(|_| self.cause.passes_with_overload())?;
+        Some(wait.max(Duration::from_millis(1)))
+    }
+
+    /// The policy that refused: the last one that gave a verdict. `None` if none did.
+    pub fn policy(&self) -> Option<&str> {
+        self.policy.as_deref()
     }
 }
 
@@ -119,8 +213,8 @@ pub struct Rejected<F> {
 
 impl<F> Rejected<F> {
     #[inline]
-    pub(crate) fn new(pool: Arc<str>, cause: Cause, task: F) -> Self {
-        Self { rejection: Rejection { pool, cause }, task: Mutex::new(task) }
+    pub(crate) fn new(rejection: Rejection, task: F) -> Self {
+        Self { rejection, task: Mutex::new(task) }
     }
 
     /// The pool's name.
@@ -133,6 +227,26 @@ impl<F> Rejected<F> {
         self.rejection.cause()
     }
 
+    /// As [`Rejection::reason`].
+    pub fn reason(&self) -> Option<Reason> {
+        self.rejection.reason()
+    }
+
+    /// As [`Rejection::retry_after`].
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.rejection.retry_after()
+    }
+
+    /// As [`Rejection::policy`].
+    pub fn policy(&self) -> Option<&str> {
+        self.rejection.policy()
+    }
+
+    /// The refusal, without the task.
+    pub fn rejection(&self) -> &Rejection {
+        &self.rejection
+    }
+
     /// The task, which has not run.
     pub fn into_task(self) -> F {
         self.task.into_inner().unwrap_or_else(PoisonError::into_inner)
@@ -141,7 +255,7 @@ impl<F> Rejected<F> {
 
 impl<F> fmt::Debug for Rejected<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Rejection { pool, cause } = &self.rejection;
+        let Rejection { pool, cause, .. } = &self.rejection;
         f.debug_struct("Rejected").field("pool", pool).field("cause", cause).finish_non_exhaustive()
     }
 }
@@ -165,12 +279,15 @@ pub enum TaskError {
     /// It gave up its place in the queue to a newer task.
     #[error("the task was evicted from the queue by a newer one")]
     Evicted,
-    /// It was queued for longer than `queue_timeout`.
-    #[error("the task was still queued at `queue_timeout`")]
+    /// It was still queued at its deadline, or after `queue_timeout`.
+    #[error("the task was still queued at its deadline or `queue_timeout`")]
     Expired,
     /// It was cancelled, or handed back by `shutdown_now` and dropped.
     #[error("the task was cancelled before it started")]
     Cancelled,
+    /// The wait was for the very task that is waiting, or for something that cannot end before it.
+    #[error("a task cannot wait for itself, its own group or its own pool; wait from outside")]
+    WaitsForItself,
 }
 
 /// Why [`Pool::offload`](crate::Pool::offload) gave no result.

@@ -43,7 +43,6 @@ mod task;
 mod executor;
 mod plugin;
 
-mod handle;
 mod jobs;
 
 mod pool;
@@ -51,20 +50,19 @@ mod pool;
 mod pools;
 
 pub use brimful_core::{
-    Caller, JobId, LinkedPolicy, NoOptions, Overflow, Period, PolicyError, RejectionPolicy, Setup,
-    Storage, Store, StoreError, Verdict, export_policy, store,
+    Caller, JobId, LinkedPolicy, NoOptions, Overflow, Period, PolicyError, Reason, RejectionPolicy,
+    Setup, Storage, Store, StoreError, Verdict, export_policy, store,
 };
 
-pub use config::settings::{Growth, Retry, Settings, StoreJobs};
+pub use config::settings::{Growth, LabelSettings, Retry, Settings, StoreJobs};
 pub use config::{Config, PolicyConfig, PoolConfig};
 pub use error::{
     Cause, ConfigError, Error, OffloadError, Rejected, Rejection, TaskError, Unfinished,
 };
-pub use handle::TaskHandle;
 pub use jobs::{Backlog, Job, JobError};
 pub use plugin::{Origin, PolicyInfo};
-pub use pool::info::PoolInfo;
-pub use pool::{Failure, Failures, Group, JobContext, Placement, Pool, Task};
+pub use pool::{Failure, Failures, Group, JobContext, Placement, Pool, PoolInfo, Task, TaskHandle};
 pub use pools::{Loader, PoolBuilder, Pools, Reloads};
-pub use stats::{Histogram, Stats};
+pub use stats::{Histogram, LabelStats, RunningTask, Stats, TaskSource, TenantLoad};
+pub use task::cancel::{current_pool_name, is_cancelled};
 pub use util::text::printable;

@@ -1,16 +1,18 @@
 //! One pool as it is asked for, and the one check that turns that into settings.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::time::Duration;
 
 use super::policy::PolicyConfig;
-use crate::config::settings::{Growth, Retry, Settings, StoreJobs};
+use crate::config::settings::{Growth, LabelSettings, Retry, Settings, StoreJobs};
 use crate::error::ConfigError;
 use crate::util::text::{NAME_RULE, is_name};
 
 const MOST_THREADS: usize = 32_768;
 const LONGEST_QUEUE: usize = 1 << 24;
 const LONGEST_CHAIN: usize = 32;
+const MOST_LABELS: usize = 256;
 const YEAR: Duration = Duration::from_secs(366 * 86_400);
 
 pub(super) const UNBOUNDED: &str = "there is no unbounded queue, as it only hides overload; \
@@ -47,6 +49,16 @@ pub struct PoolConfig {
     pub shutdown_timeout: Option<Duration>,
     /// Whether a task runs in its submitter's `tracing` span. By default it does.
     pub propagate_spans: bool,
+    /// How long after its submission a closure is still wanted. By default there is no limit.
+    pub deadline: Option<Duration>,
+    /// The most of one tenant's tasks that run at once. By default there is no cap.
+    pub tenant_max_running: Option<usize>,
+    /// The labels that have a table, by name. There may be 256.
+    pub labels: BTreeMap<String, LabelSettings>,
+    /// A task that runs for longer is logged and counted as stuck. By default 10 minutes.
+    pub stuck_after: Duration,
+    /// Whether, with the `tokio` feature, a task runs in its submitter's runtime. By default it does.
+    pub propagate_runtime: bool,
     /// Which jobs are stored. It must be chosen if the chain has a store that replays.
     pub store_jobs: Option<StoreJobs>,
     /// How stored jobs are retried.
@@ -71,6 +83,11 @@ impl Default for PoolConfig {
             stack_size: None,
             shutdown_timeout: None,
             propagate_spans: true,
+            deadline: None,
+            tenant_max_running: None,
+            labels: BTreeMap::new(),
+            stuck_after: Duration::from_secs(600),
+            propagate_runtime: true,
             store_jobs: None,
             retry: Retry::default(),
             lease: Duration::from_secs(30),
@@ -106,6 +123,11 @@ impl PoolConfig {
             stack_size: self.stack_size,
             shutdown_timeout: self.shutdown_timeout,
             propagate_spans: self.propagate_spans,
+            deadline: self.deadline,
+            tenant_max_running: self.tenant_max_running,
+            labels: self.labels.clone(),
+            stuck_after: self.stuck_after,
+            propagate_runtime: self.propagate_runtime,
             store_jobs: self.store_jobs,
             retry: self.retry,
             lease: self.lease,
@@ -138,6 +160,44 @@ impl PoolConfig {
             "queue_timeout",
             "at zero no task would run; raise it, or remove it for no limit",
         )?;
+        let check_cap = |key: &str, cap: Option<usize>| {
+            let message = format!(
+                "this must be from 1 to `max_threads` ({max}); correct it, or remove it for no cap"
+            );
+            require(cap.is_none_or(|cap| (1..=max).contains(&cap)), key, &message)
+        };
+        let check_deadline = |deadline| {
+            require(
+                deadline != Some(Duration::ZERO),
+                "deadline",
+                "at zero no task would run; raise it, or remove it for no limit",
+            )
+        };
+        check_cap("tenant_max_running", self.tenant_max_running)?;
+        check_deadline(self.deadline)?;
+        require(
+            !self.stuck_after.is_zero(),
+            "stuck_after",
+            "at zero every task would be stuck; raise it",
+        )?;
+        require(
+            self.labels.len() <= MOST_LABELS,
+            "labels",
+            "a pool may have 256 label tables; for more than that, use tenants",
+        )?;
+        for (name, label) in &self.labels {
+            check_name(name)
+                .and_then(|()| {
+                    require(
+                        (1..=10_000).contains(&label.weight),
+                        "weight",
+                        "this must be from 1 to 10000",
+                    )
+                })
+                .and_then(|()| check_cap("max_running", label.max_running))
+                .and_then(|()| check_deadline(label.deadline))
+                .map_err(|error| error.under(name).under("labels"))?;
+        }
         require(
             self.stack_size.is_none_or(stack_fits),
             "stack_size",

@@ -8,12 +8,12 @@ use super::value::{
     bytes, choice, count, duration, flag, list, spelling, table, text, unknown_key,
 };
 use super::{Config, PolicyConfig, PoolConfig};
-use crate::config::settings::{Growth, Retry, StoreJobs};
+use crate::config::settings::{Growth, LabelSettings, Retry, StoreJobs};
 use crate::error::ConfigError;
 
 const TOP_KEYS: [&str; 4] = ["pools", "plugin_dirs", "linked_fallback", "allow_shared_plugin_dirs"];
 
-const POOL_KEYS: [&str; 16] = [
+const POOL_KEYS: [&str; 21] = [
     "core_threads",
     "max_threads",
     "queue_capacity",
@@ -27,6 +27,11 @@ const POOL_KEYS: [&str; 16] = [
     "stack_size",
     "shutdown_timeout",
     "propagate_spans",
+    "deadline",
+    "tenant_max_running",
+    "labels",
+    "stuck_after",
+    "propagate_runtime",
     "store_jobs",
     "retry",
     "lease",
@@ -102,6 +107,15 @@ fn pool_key(pool: &mut PoolConfig, key: &str, value: &Value) -> Result<(), Confi
         "stack_size" => pool.stack_size = Some(bytes(value)?),
         "shutdown_timeout" => pool.shutdown_timeout = Some(duration(value)?),
         "propagate_spans" => pool.propagate_spans = flag(value)?,
+        "propagate_runtime" => pool.propagate_runtime = flag(value)?,
+        "deadline" => pool.deadline = Some(duration(value)?),
+        "tenant_max_running" => pool.tenant_max_running = Some(count(value)?),
+        "stuck_after" => pool.stuck_after = duration(value)?,
+        "labels" => {
+            for (name, keys) in table(value)? {
+                pool.labels.insert(name.clone(), label(keys).map_err(|error| error.under(name))?);
+            }
+        }
         "store_jobs" => {
             let modes = [StoreJobs::Overflow, StoreJobs::All];
             pool.store_jobs = Some(choice(value, modes, StoreJobs::as_str)?);
@@ -124,6 +138,20 @@ fn pool_key(pool: &mut PoolConfig, key: &str, value: &Value) -> Result<(), Confi
         }
     }
     Ok(())
+}
+
+fn label(keys: &Value) -> Result<LabelSettings, ConfigError> {
+    let mut label = LabelSettings::default();
+    for (key, value) in table(keys)? {
+        let read = match key.as_str() {
+            "weight" => count(value).map(|weight| label.weight(weight)),
+            "max_running" => count(value).map(|cap| label.max_running(cap)),
+            "deadline" => duration(value).map(|deadline| label.deadline(deadline)),
+            _ => Err(unknown_key(key, ["weight", "max_running", "deadline"])),
+        };
+        label = read.map_err(|error| error.under(key))?;
+    }
+    Ok(label)
 }
 
 fn retry_key(retry: &mut Retry, key: &str, value: &Value) -> Result<(), ConfigError> {

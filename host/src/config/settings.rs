@@ -1,5 +1,6 @@
 //! A pool's effective settings: every default filled in, every limit checked.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// When a pool starts threads beyond `core_threads`.
@@ -62,6 +63,56 @@ impl Default for Retry {
     }
 }
 
+/// One `[pools.NAME.labels.LABEL]` table: how the tasks with that label share the pool.
+///
+/// ```
+/// use brimful::{LabelSettings, Pool};
+///
+/// let pool = Pool::builder("api")
+///     .core_threads(8)
+///     .label("checkout", LabelSettings::default().weight(8))
+///     .label("reports", LabelSettings::default().max_running(2))
+///     .build()?;
+/// # Ok::<(), brimful::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LabelSettings {
+    /// Its share of thread time beside other labels that have tasks, from 1 to 10,000. The default
+    /// is 1, which is also the weight of all the tasks whose label has no table, together.
+    pub weight: u32,
+    /// The most of its tasks that run at once, up to `max_threads`. By default there is no cap.
+    pub max_running: Option<usize>,
+    /// Replaces the pool's `deadline` for its closures.
+    pub deadline: Option<Duration>,
+}
+
+impl Default for LabelSettings {
+    fn default() -> Self {
+        Self { weight: 1, max_running: None, deadline: None }
+    }
+}
+
+impl LabelSettings {
+    /// Sets [`weight`](#structfield.weight).
+    #[must_use]
+    pub fn weight(self, weight: u32) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// Sets [`max_running`](#structfield.max_running).
+    #[must_use]
+    pub fn max_running(self, max_running: usize) -> Self {
+        Self { max_running: Some(max_running), ..self }
+    }
+
+    /// Sets [`deadline`](#structfield.deadline).
+    #[must_use]
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+}
+
 /// The settings that a pool runs with. [`PoolConfig`](crate::PoolConfig) describes each.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -90,6 +141,16 @@ pub struct Settings {
     pub shutdown_timeout: Option<Duration>,
     /// Whether tasks run in their submitter's span.
     pub propagate_spans: bool,
+    /// How long after its submission a closure is still wanted.
+    pub deadline: Option<Duration>,
+    /// The most of one tenant's tasks that run at once.
+    pub tenant_max_running: Option<usize>,
+    /// The labels that have a table, by name.
+    pub labels: BTreeMap<String, LabelSettings>,
+    /// A task that runs for longer is logged and counted as stuck.
+    pub stuck_after: Duration,
+    /// Whether, with the `tokio` feature, a task runs in its submitter's runtime.
+    pub propagate_runtime: bool,
     /// Which jobs are stored.
     pub store_jobs: Option<StoreJobs>,
     /// How stored jobs are retried.

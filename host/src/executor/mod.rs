@@ -1,133 +1,440 @@
-//! Threads and a bounded queue. The executor knows nothing of policies or jobs.
+//! Threads and a bounded queue. The executor knows nothing of policies or stores.
 //!
 //! A pool has `threads + queue_capacity` *places*, and a task holds one from its admission until it
-//! has run. Admission is [taking a place](places); the queue itself never refuses.
+//! has run. One lock guards the [`State`](state::State). A submitter takes it once for each task. In
+//! a pool with one lane, a worker takes it only when it runs out of tasks or somebody waits for room.
 //!
-//! The data structures, none of which knows the others:
+//! The parts, each of which owns its data:
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`places`] | the two counters that make capacity exact |
-//! | [`queue`] | the tasks, in order, in a [`ring`] and beyond it |
-//! | [`idle`] | the workers with nothing to do, and the protocol that wakes them |
-//! | [`lobby`] | threads in their first millisecond of waiting for room |
-//! | [`roster`] | all that changes under the pool's lock: sizes, threads, the line of waiters |
+//! | [`places`], [`pace`] | the counts and estimates that are read without the lock |
+//! | [`queue`] | the tasks of a pool with one lane |
+//! | [`lanes`] | the tasks of a pool with tenants, label tables or time limits, and their order |
+//! | [`threads`] | the threads, and which of them are idle |
+//! | [`state`], [`locked`] | all of those together, and the guard that keeps them consistent |
 //!
-//! The operations on them, each a part of [`Executor`]:
+//! What is done with them:
 //!
 //! | Module | Does |
 //! |---|---|
-//! | [`admission`] | finds a place for a task, and gives it back |
-//! | [`waiting`] | waits for a place |
-//! | [`staff`] | starts threads, and sees them off |
+//! | [`admission`] | finds a place for a task, and serves those who wait for one |
+//! | [`permit`] | holds a place, or waits for one |
 //! | [`worker`] | runs tasks, sleeps and retires |
-//! | [`flood`] | keeps submitters and workers a batch apart |
-//! | [`removal`] | cancels and evicts queued tasks |
-//! | [`expiry`] | expires them |
-//! | [`control`] | reconfigures and shuts down |
+//! | [`inline`] | runs a task on its caller, or on a worker that waits for it |
+//! | [`removal`] | cancels, evicts and expires queued tasks |
+//! | [`upkeep`] | sets the timer for expiry, and watches for stuck tasks |
 //! | [`report`] | reads the load and the statistics |
 
 mod admission;
-mod control;
-mod expiry;
-mod flood;
-mod idle;
-mod lobby;
+pub(crate) mod inline;
+mod labels;
+mod lanes;
+mod locked;
+mod pace;
+pub(crate) mod permit;
 mod places;
 mod queue;
-mod removal;
-mod report;
-mod ring;
-mod roster;
-mod staff;
-mod waiting;
+pub(crate) mod removal;
+pub(crate) mod report;
+mod request;
+mod state;
+mod threads;
+mod upkeep;
 mod worker;
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Instant;
 
+use brimful_core::Reason;
 use crossbeam::utils::CachePadded;
+use locked::Locked;
+pub(crate) use permit::{Permit, PermitWait};
+pub(crate) use queue::TaskId;
+pub(crate) use request::{Label, Overload, Refusal, Request};
+use state::{Phase, State};
+pub(crate) use threads::{Hooks, describe_job};
 
-pub(crate) use admission::Place;
-pub(crate) use removal::Doomed;
-pub(crate) use roster::Refusal;
-pub(crate) use staff::Hooks;
-pub(crate) use waiting::Spot;
-
-use crate::config::settings::Settings;
-use crate::stats::{Sampler, Tally};
-use crate::task::Context;
-use crate::util::sync::Mutex;
-use crate::wait::Latch;
+use crate::config::settings::{Growth, Settings};
+use crate::error::TaskError;
+use crate::stats::{Counter, Counters};
+use crate::task::cancel::PoolContext;
+use crate::task::{Ending, Outcome, Task};
+use crate::util::clock::{NEVER, Nanos};
+use crate::util::fork::Process;
+use crate::util::sync::{Mutex, MutexGuard, thread};
+use crate::wait::backoff::lock_hot;
+use crate::wait::{Latch, Mode, timer};
 
 pub(crate) struct Executor {
+    state: CachePadded<Mutex<State>>,
     places: places::Places,
-    queue: queue::Queue,
-    idle: idle::Idle,
-    lobby: lobby::Lobby,
-    roster: CachePadded<Mutex<roster::Roster>>,
-    sizes: Sizes,
-    /// Cancelled tasks whose entries are still queued.
-    dead: CachePadded<AtomicUsize>,
-    /// Places that are reserved for waiters or replay, and hold no task yet.
-    reserved: CachePadded<AtomicUsize>,
-    /// Callers that are waiting for room, in the lobby or the line.
-    waiters: CachePadded<AtomicUsize>,
-    expiry: expiry::Expiry,
-    terminated: Latch,
-    tally: Arc<Tally>,
-    /// Tasks that evict others are numbered apart from the rest, so they have a sampler apart.
-    sampler: Arc<Sampler>,
-    eviction_sampler: Arc<Sampler>,
-    context: Arc<Context>,
+    pace: pace::Pace,
+    /// Callers that are waiting for room, including those that have not joined the line yet.
+    waiting_callers: CachePadded<AtomicUsize>,
+    /// Tasks that are running inside others, and so hold no place.
+    unplaced_tasks: AtomicUsize,
+    /// Tasks that are waiting on their scopes' own lists.
+    listed_tasks: AtomicUsize,
+    labels: labels::LabelNumbers,
+    counters: Arc<Counters>,
+    context: CachePadded<PoolContext>,
     hooks: Hooks,
+    process: Process,
+    terminated: Latch,
     me: Weak<Self>,
-}
-
-/// Copies of the roster's figures, for readers that do not take its lock.
-#[derive(Default)]
-struct Sizes {
-    core_threads: AtomicUsize,
-    max_threads: AtomicUsize,
-    queue_capacity: AtomicUsize,
-    threads: AtomicUsize,
 }
 
 impl Executor {
     /// An executor with no threads. It starts none until it is [configured](Self::configure).
-    pub(crate) fn new(
-        settings: &Settings,
-        hooks: Hooks,
-        tally: Arc<Tally>,
-        context: Arc<Context>,
-    ) -> Arc<Self> {
-        let roster = roster::Roster::new(settings.clone());
+    pub(crate) fn new(settings: &Settings, hooks: Hooks, counters: Arc<Counters>) -> Arc<Self> {
         Arc::new_cyclic(|me| Self {
-            places: places::Places::new(settings.queue_capacity, roster.signs()),
-            queue: queue::Queue::new(settings.queue_capacity + settings.max_threads),
-            idle: idle::Idle::default(),
-            lobby: lobby::Lobby::default(),
-            roster: Mutex::new(roster).into(),
-            sizes: Sizes::default(),
-            dead: CachePadded::default(),
-            reserved: CachePadded::default(),
-            waiters: CachePadded::default(),
-            expiry: expiry::Expiry::default(),
-            terminated: Latch::default(),
-            tally,
-            sampler: Sampler::new(),
-            eviction_sampler: Sampler::new(),
-            context,
+            state: Mutex::new(State::new(settings, upkeep::Alarms::new(me))).into(),
+            places: places::Places::new(),
+            pace: pace::Pace::default(),
+            waiting_callers: CachePadded::default(),
+            unplaced_tasks: AtomicUsize::new(0),
+            listed_tasks: AtomicUsize::new(0),
+            labels: labels::LabelNumbers::default(),
+            context: PoolContext::new(counters.pool()).into(),
+            counters,
             hooks,
+            process: Process::current(),
+            terminated: Latch::default(),
             me: me.clone(),
         })
     }
 
-    pub(crate) fn tally(&self) -> &Arc<Tally> {
-        &self.tally
+    /// Applies settings as one change. A queue that shrinks below its length keeps its tasks.
+    pub(crate) fn configure(&self, settings: &Settings) {
+        let mut pool = self.lock();
+        pool.settings = settings.clone();
+        if lanes::Lanes::are_needed_by(settings) {
+            pool.ensure_lanes();
+        }
+        pool.lanes().map(|lanes| lanes.configure(settings));
+        pool.alarms.configure(settings);
+        // Lanes start threads for their own tasks as they are assigned.
+        let wants_thread = |pool: &mut Locked<'_>| {
+            let threads = pool.threads.count();
+            let grows = pool.is_below_core()
+                || (settings.growth == Growth::ThreadsFirst && pool.can_grow());
+            let tasks_wait = pool.lanes().is_none() && self.places.held() > threads;
+            (settings.prestart && threads < settings.core_threads) || (tasks_wait && grows)
+        };
+        while !pool.is_closed() && wants_thread(&mut pool) && pool.start_thread().is_ok() {}
+        admission::serve_waiters(&mut pool, admission::Serve::All);
+        // Each idle worker looks again at when it should retire.
+        while let Some(sleeper) = pool.idle.wake_one() {
+            pool.later.sleepers.push(sleeper);
+        }
     }
 
-    pub(crate) fn context(&self) -> &Context {
-        &*self.context
+    /// Admits a task, and makes it with `make` only then, so that a refusal can give it back.
+    ///
+    /// `make` runs under the lock. It may allocate, and must run none of a user's code.
+    #[inline(always)]
+    pub(crate) fn submit<F>(
+        &self,
+        request: &Request<'_>,
+        task: F,
+        make: impl FnOnce(F) -> Task,
+    ) -> Result<TaskId, (F, Refusal)> {
+        if let Some(refusal) = self.refuse_without_lock(request) {
+            return Err((task, refusal));
+        }
+        let mut state = lock_hot(&self.state);
+        if request.needs_lanes() || !state.has_plain_room(&self.places) {
+            return Self::submit_in_full(Locked::new(self, state), request, task, make);
+        }
+        let sleeper = state.push_plain(self, request, make(task));
+        let id = TaskId { number: state.last_number(), lane: queue::LaneId::PLAIN };
+        drop(state);
+        sleeper.inspect(|sleeper| sleeper.unpark());
+        Ok(id)
+    }
+
+    #[inline(never)]
+    fn submit_in_full<F>(
+        mut pool: Locked<'_>,
+        request: &Request<'_>,
+        task: F,
+        make: impl FnOnce(F) -> Task,
+    ) -> Result<TaskId, (F, Refusal)> {
+        let ticket = admission::ticket_for(&mut pool, request);
+        match admission::admit(&mut pool, ticket) {
+            Ok(admission) => Ok(pool.place(ticket, admission, make(task))),
+            Err(refusal) => {
+                pool.note_refusal();
+                Err((task, refusal))
+            }
+        }
+    }
+
+    /// Takes a place for a task that comes later. It starts a thread if a task would.
+    pub(crate) fn permit(&self, request: &Request<'_>) -> Result<Permit, Refusal> {
+        if let Some(refusal) = self.refuse_without_lock(request) {
+            return Err(refusal);
+        }
+        let mut pool = self.lock();
+        let ticket = admission::ticket_for(&mut pool, request);
+        let admission = admission::admit(&mut pool, ticket).inspect_err(|_| pool.note_refusal())?;
+        Ok(Permit::new(self, pool.reserve(ticket, admission)))
+    }
+
+    #[inline(always)]
+    fn refuse_without_lock(&self, request: &Request<'_>) -> Option<Refusal> {
+        if !self.process.is_current() {
+            return Some(Refusal::Forked);
+        }
+        self.is_known_to_be_full(request).then(|| self.full())
+    }
+
+    /// Whether a task like this one has been refused, and nothing has changed since. It takes no lock.
+    #[inline(always)]
+    pub(crate) fn is_known_to_be_full(&self, request: &Request<'_>) -> bool {
+        self.places.is_still_full() && !request.needs_lanes() && !self.is_closed()
+    }
+
+    /// The refusal of a pool with no lanes.
+    #[inline(never)]
+    fn full(&self) -> Refusal {
+        let threads = self.places.threads();
+        let queued = self.places.held().saturating_sub(threads);
+        let expected_wait = self.pace.expected_wait(queued, threads);
+        Refusal::NoRoom(Overload {
+            reason: Reason::Full,
+            threads,
+            queued,
+            expected_wait,
+            deadline: NEVER,
+            has_cap: false,
+        })
+    }
+
+    /// Whether this task would overflow, if it were submitted now.
+    pub(crate) fn is_full(&self, request: &Request<'_>) -> bool {
+        if !self.places.needs_lock() && !request.needs_lanes() {
+            return self.places.are_all_taken();
+        }
+        let mut pool = self.lock();
+        let ticket = admission::ticket_for(&mut pool, request);
+        pool.assign_tasks();
+        let could_grow = pool.can_grow() && !admission::is_at_cap(&mut pool, ticket);
+        !could_grow && admission::check_room(&mut pool, ticket).is_err()
+    }
+
+    /// No task that is admitted from now on has a lower number.
+    pub(crate) fn next_number(&self) -> u64 {
+        if self.is_forked() { 0 } else { self.lock_without_settling().last_number() + 1 }
+    }
+
+    pub(crate) fn has_scope_on_this_thread(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn label(&self, name: &str) -> Label {
+        self.labels.label(name)
+    }
+
+    pub(crate) fn counters(&self) -> &Arc<Counters> {
+        &self.counters
+    }
+
+    /// Whether the running tasks are cancelled, by `shutdown_now` or `shutdown_timeout`.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.context.cancel_flag.is_set()
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        self.lock_without_settling().settings.clone()
+    }
+
+    /// Starts a thread that goes straight to the queue, if the pool may have one more.
+    pub(crate) fn grow(&self) -> bool {
+        let mut pool = self.lock();
+        !pool.is_closed() && pool.can_grow() && pool.start_thread().is_ok()
+    }
+
+    /// How many places have ever been freed. It takes no lock.
+    pub(crate) fn places_freed(&self) -> u64 {
+        self.places.freed()
+    }
+
+    /// How many threads there are. Like the next three, it takes no lock.
+    pub(crate) fn threads(&self) -> usize {
+        self.places.threads()
+    }
+
+    /// How many places are taken, by tasks and permits.
+    pub(crate) fn places_taken(&self) -> usize {
+        self.places.held()
+    }
+
+    pub(crate) fn waiting_callers(&self) -> usize {
+        self.waiting_callers.load(Relaxed)
+    }
+
+    /// About how long recent tasks have run; zero until one has ended.
+    pub(crate) fn typical_run_time(&self) -> Nanos {
+        self.pace.typical_run_time()
+    }
+
+    fn places_per_wake(&self) -> usize {
+        self.pace.places_per_wake(self.threads(), self.places.queue_capacity())
+    }
+
+    /// Counts the end of a run, for anyone but a worker whose task simply completed.
+    #[cold]
+    pub(crate) fn count_ending(&self, outcome: Outcome, ending: &Ending) {
+        let counters = &self.counters;
+        let has_run = !matches!(outcome, Outcome::Expired | Outcome::Cancelled);
+        if has_run && (ending.was_cancelled || self.is_cancelled()) {
+            counters.add(Counter::EndedCancelled, 1);
+        }
+        match outcome {
+            Outcome::Completed => counters.add(Counter::Completed, 1),
+            Outcome::Cancelled => counters.add(Counter::Cancelled, 1),
+            Outcome::Failed => counters.lose(Counter::Failed, None, &"a task returned an error"),
+            Outcome::Panicked => counters.lose(Counter::Panicked, None, &"a task panicked"),
+            Outcome::Expired => counters.lose(Counter::Expired, None, &TaskError::Expired),
+        }
+    }
+
+    /// Whether this thread is one that the pool's termination waits for.
+    #[inline]
+    pub(crate) fn is_own_thread(&self) -> bool {
+        threads::current::belongs_to(self.address())
+    }
+
+    /// Whether this thread is running one of the pool's tasks as a worker.
+    #[inline]
+    pub(crate) fn is_own_worker(&self) -> bool {
+        threads::current::works_for(self.address())
+    }
+
+    /// Marks this thread as one that the pool's termination waits for.
+    pub(crate) fn adopt_this_thread(&self) {
+        threads::current::belong_to(self.address(), false);
+    }
+
+    /// Whether this thread may wait for the pool to make room, or to finish.
+    pub(crate) fn may_be_awaited(&self) -> bool {
+        !self.is_own_thread() && !timer::is_current_thread()
+    }
+
+    /// Whether this is a forked child of the process that has the pool's threads. The lock may have
+    /// been held at the fork, so a child must not take it.
+    #[inline]
+    pub(crate) fn is_forked(&self) -> bool {
+        !self.process.is_current()
+    }
+
+    /// Waits until the pool holds no task, and no permit.
+    pub(crate) async fn await_idle(&self, mode: Mode) {
+        let idle = Arc::clone(self.lock().when_idle.get_or_insert_default());
+        idle.wait(mode, None).await;
+    }
+
+    /// Admits no more tasks but those of open scopes, and turns the other waiters away.
+    pub(crate) fn shut_down(&self) {
+        self.advance_to(Phase::Draining);
+    }
+
+    /// Admits no more tasks at all.
+    pub(crate) fn stop(&self) {
+        self.advance_to(Phase::Stopping);
+    }
+
+    /// Has the running tasks count as cancelled from `moment` on.
+    pub(crate) fn cancel_running_at(&self, moment: Nanos) {
+        self.context.cancel_flag.set_at(moment);
+    }
+
+    fn advance_to(&self, phase: Phase) {
+        let mut pool = self.lock();
+        pool.phase = pool.phase.max(phase);
+        // A future that is never polled again must not keep the pool open.
+        let accepts_batches = pool.accepts(crate::task::Kind::Batch);
+        for reservation in pool.waiters.take_back_answers(accepts_batches) {
+            pool.end_reservation(reservation, None);
+        }
+        self.terminate_if_done(pool);
+    }
+
+    /// A worker's last step.
+    fn exit_thread(&self, number: u64) {
+        let mut pool = self.lock();
+        let earlier = pool.threads.exit(number, &self.counters);
+        self.terminate_if_done(pool);
+        earlier.map(thread::JoinHandle::join);
+    }
+
+    /// A thread cannot wait for its own thread-local destructors, so one more joins the last worker.
+    fn terminate_if_done(&self, mut pool: Locked<'_>) {
+        if !pool.is_winding_down()
+            || !pool.threads.have_all_exited()
+            || pool.phase == Phase::Ended
+            || self.places.held() + pool.jobs_leaving > 0
+        {
+            return;
+        }
+        pool.phase = Phase::Ended;
+        let last = pool.threads.take_last_to_exit();
+        drop(pool);
+        let executor = self.shared();
+        let finish = |executor: &Self| {
+            executor.counters.summarise();
+            executor.terminated.set();
+        };
+        let join = |last: thread::JoinHandle<()>| {
+            thread::Builder::new().name("brimful-exit".into()).spawn(move || {
+                let _ = last.join();
+                finish(&executor);
+            })
+        };
+        if last.map(join).is_none_or(|started| started.is_err()) {
+            finish(self);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.places.is_closed()
+    }
+
+    /// Whether the pool is shut down and every thread has ended.
+    pub(crate) fn is_terminated(&self) -> bool {
+        self.terminated.is_set()
+    }
+
+    /// Has `waker` woken at termination. There is room for one such watcher.
+    pub(crate) fn watch_termination(&self, waker: &Waker) {
+        self.terminated.watch(0, waker);
+    }
+
+    /// Returns whether the pool terminated in time.
+    pub(crate) async fn await_termination(&self, mode: Mode, deadline: Option<Instant>) -> bool {
+        self.terminated.wait(mode, deadline).await
+    }
+
+    #[inline]
+    fn lock(&self) -> Locked<'_> {
+        Locked::new(self, lock_hot(&self.state))
+    }
+
+    /// For a reader, or a change that can make nothing else possible.
+    fn lock_without_settling(&self) -> MutexGuard<'_, State> {
+        lock_hot(&self.state)
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.me.upgrade().expect("an executor is only ever reached through its `Arc`")
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 }

@@ -1,116 +1,158 @@
-//! The ways that a queued task ends without running: cancellation, eviction and [expiry](super::expiry).
+//! The ways that a queued task ends without running: cancellation, eviction, expiry and shutdown.
 //!
 //! A task's destructor is user code, which may submit to this pool or drop its last handle. So the
-//! task's place is dealt with first, and the task is dropped after.
+//! task is taken out and its place is freed under the lock, and it is abandoned afterwards.
 
-use std::sync::atomic::Ordering::Relaxed;
+use brimful_core::Reason;
 
 use super::Executor;
-use super::admission::{Place, Source};
-use super::queue::Entry;
-use super::roster::Refusal;
+use super::admission::{self, Admission};
+use super::lanes::{Hold, room};
+use super::locked::Locked;
+use super::queue::{Entry, TaskId};
+use super::request::{Refusal, Request};
 use crate::error::TaskError;
-use crate::stats::Count;
-use crate::task::{Claim, Lost, Task};
-use crate::util::sync::thread;
+use crate::stats::Counter;
+use crate::task::{Kind, Lost, Task};
+use crate::util::clock::now;
 
-/// Room for a task that has lost its place. Dropping this abandons it.
-pub(crate) struct Doomed<'a> {
+/// How many tasks are taken out under one hold of the lock.
+const AT_ONCE: usize = 256;
+
+/// A task that has lost its place and been counted. Dropping this abandons it.
+pub(crate) struct Victim<'a> {
     executor: &'a Executor,
-    why: Option<Lost>,
     task: Option<Task>,
+    kind: Kind,
+    why: Lost,
 }
 
-impl<'a> Doomed<'a> {
-    #[inline(always)]
-    pub(crate) fn nobody(executor: &'a Executor) -> Self {
-        Self { executor, why: None, task: None }
+impl<'a> Victim<'a> {
+    /// The lock must be released before the result is dropped.
+    fn new(pool: &mut Locked<'a>, entry: Entry, why: Lost, counter: Counter) -> Self {
+        let executor = pool.executor();
+        executor.counters.add(counter, 1);
+        pool.jobs_leaving += usize::from(entry.task.kind() == Kind::Job);
+        Self { executor, kind: entry.task.kind(), task: Some(entry.task), why }
     }
 
-    /// A job is abandoned at once: it goes to its store, which stays open while the place is held.
-    #[inline(always)]
-    pub(super) fn hold(&mut self, task: Task, why: Lost) {
-        self.executor.tally.add(count_of(why), 1);
-        self.why = Some(why);
-        if task.is_storable() {
-            // Serialising is user code, so evictors must not spin for this place meanwhile.
-            self.executor.reserved.fetch_add(1, Relaxed);
-            task.abandon(why, self.executor.context());
-            self.executor.reserved.fetch_sub(1, Relaxed);
-        } else {
-            self.task = Some(task);
-        }
-    }
-
-    /// Abandons the task now, if there is one.
-    #[inline(always)]
-    pub(crate) fn abandon(&mut self) {
-        if let Some(why) = self.why.take() {
-            self.executor.tally.log_loss(count_of(why), None, &TaskError::from(why));
-            self.task.take().map(|task| task.abandon(why, self.executor.context()));
-        }
+    fn into_task(mut self) -> Task {
+        self.task.take().expect("a victim has its task until it is dropped")
     }
 }
 
-impl Drop for Doomed<'_> {
-    #[inline(always)]
+impl Drop for Victim<'_> {
     fn drop(&mut self) {
-        self.abandon();
+        if let Some(task) = self.task.take() {
+            let (counters, why) = (&self.executor.counters, TaskError::from(self.why));
+            match self.why {
+                Lost::Evicted => counters.log_loss(Counter::Evicted, None, &why),
+                Lost::Expired => counters.log_loss(Counter::Expired, None, &why),
+                Lost::Cancelled | Lost::Discarded => {}
+            }
+            task.abandon(self.why);
+        }
+        if self.kind == Kind::Job {
+            let mut pool = self.executor.lock();
+            pool.jobs_leaving -= 1;
+            self.executor.terminate_if_done(pool);
+        }
     }
 }
 
-fn count_of(why: Lost) -> Count {
-    if why == Lost::Expired { Count::Expired } else { Count::Evicted }
+/// Cancels a task that no worker has taken, and returns whether it did.
+pub(crate) fn cancel(executor: &Executor, id: TaskId) -> bool {
+    let mut pool = executor.lock();
+    let victim = pool
+        .remove(id)
+        .map(|entry| Victim::new(&mut pool, entry, Lost::Cancelled, Counter::Cancelled));
+    drop(pool);
+    victim.is_some()
 }
 
-impl Executor {
-    /// Cancels a queued task, if `mark_dead` wins its race with the task's claimer.
-    ///
-    /// The entry stays in the queue until a worker reaches it. To bound memory, the place is freed
-    /// now only while dead entries number less than the places; otherwise the entry holds it.
-    pub(crate) fn cancel(&self, mark_dead: impl FnOnce(bool) -> bool) -> bool {
-        let places = self.sizes.threads.load(Relaxed) + self.sizes.queue_capacity.load(Relaxed);
-        let holds_place = self.dead.fetch_add(1, Relaxed) >= places;
-        if !mark_dead(holds_place) {
-            self.dead.fetch_sub(1, Relaxed);
-            return false;
-        }
-        self.tally.add(Count::Cancelled, 1);
-        if !holds_place {
-            self.free_unused_place();
-        }
-        true
-    }
+/// Like [`Executor::submit`], but with no room it takes the place of the oldest task in the request's
+/// own lane or, if the pool is full, in the heaviest. `NoRoom` means that there was none to evict.
+pub(crate) fn submit_evicting<'a, F>(
+    executor: &'a Executor,
+    request: &Request<'_>,
+    task: F,
+    make: impl FnOnce(F) -> Task,
+) -> Result<(TaskId, Option<Victim<'a>>), (F, Refusal)> {
+    let mut pool = executor.lock();
+    let ticket = admission::ticket_for(&mut pool, request);
+    let overload = match admission::admit(&mut pool, ticket) {
+        Ok(admission) => return Ok((pool.place(ticket, admission, make(task)), None)),
+        // With no queue, a queued task is on its way to a worker that is just waking.
+        Err(Refusal::NoRoom(overload)) if pool.settings.queue_capacity > 0 => overload,
+        Err(refusal) => return Err((task, refusal)),
+    };
+    let heaviest = pool.lanes().and_then(|lanes| room::heaviest_lane(lanes));
+    let lane =
+        heaviest.filter(|_| overload.reason == Reason::Full).map_or(ticket.lane, |(lane, _)| lane);
+    let Some(entry) = pool.remove_first(lane, |task| task.kind() != Kind::Batch) else {
+        return Err((task, Refusal::NoRoom(overload)));
+    };
+    let id = pool.place(ticket, Admission::Queue(Hold::Queue), make(task));
+    let victim = Victim::new(&mut pool, entry, Lost::Evicted, Counter::Evicted);
+    pool.note_refusal();
+    drop(pool);
+    Ok((id, Some(victim)))
+}
 
-    /// Takes the place of the oldest live task. `Full` means that nothing is queued.
-    #[inline]
-    pub(crate) fn evict_oldest(&self, victim: &mut Doomed<'_>) -> Result<Place<'_>, Refusal> {
-        loop {
-            let capacity = self.sizes.queue_capacity.load(Relaxed);
-            // With no queue, an entry is a hand-off to a worker that is just waking.
-            if let Some(mut entry) = if capacity > 0 { self.queue.pop() } else { None } {
-                match self.claim(&mut entry) {
-                    Claim::Live => victim.hold(entry.task, Lost::Evicted),
-                    Claim::Dead { holds_place: true } => {}
-                    Claim::Dead { holds_place: false } => continue,
-                }
-                return Ok(self.place(Source::Eviction));
-            }
-            match self.admit() {
-                // Some of the queue's places hold tasks that are an instant away from it.
-                Err(Refusal::Full) if capacity > self.reserved.load(Relaxed) => thread::yield_now(),
-                answer => return answer,
-            }
-        }
+/// Expires some of the tasks that are due. If there are more, the timer is set to come straight back.
+pub(crate) fn expire_due(executor: &Executor) {
+    let (now, mut victims) = (now(), Vec::new());
+    let mut pool = executor.lock();
+    pool.alarms.note_expiry_alarm();
+    while victims.len() < AT_ONCE
+        && let Some(lanes) = pool.lanes()
+        && let Some((_, id)) = lanes.first_to_expire().filter(|(at, _)| *at <= now)
+    {
+        lanes.set_time(now);
+        lanes.note_expiry(id.lane);
+        let entry = pool.remove(id).expect("only queued tasks can expire");
+        victims.push(Victim::new(&mut pool, entry, Lost::Expired, Counter::Expired));
     }
+    drop(pool);
+}
 
-    /// Claims an entry that was taken from the queue by someone other than a worker.
-    #[inline]
-    pub(super) fn claim(&self, entry: &mut Entry) -> Claim {
-        let claim = entry.task.claim();
-        if claim != Claim::Live {
-            self.dead.fetch_sub(1, Relaxed);
-        }
-        claim
+/// The queued tasks that are `wanted` and are numbered `first` or higher, oldest first.
+pub(crate) fn find_queued(
+    executor: &Executor,
+    first: u64,
+    wanted: impl Fn(&mut Task) -> bool,
+) -> Vec<TaskId> {
+    let mut found = Vec::new();
+    executor
+        .lock_without_settling()
+        .visit(first, |header, task| found.extend(wanted(task).then(|| header.id())));
+    found.sort_unstable();
+    found
+}
+
+/// Abandons the queued jobs, which sends them to their store.
+pub(crate) fn abandon_queued_jobs(executor: &Executor) {
+    for some in find_queued(executor, 0, |task| task.kind() == Kind::Job).chunks(AT_ONCE) {
+        drop(take_out(executor, some));
     }
+}
+
+/// Takes out every queued task, oldest first. They are the caller's to run or abandon, but for those
+/// of scopes and maps, which may borrow and so are abandoned here.
+pub(crate) fn take_queued(executor: &Executor) -> Vec<Task> {
+    let victims = take_out(executor, &find_queued(executor, 0, |_| true)).into_iter();
+    victims.filter(|victim| victim.kind != Kind::Batch).map(Victim::into_task).collect()
+}
+
+fn take_out<'a>(executor: &'a Executor, ids: &[TaskId]) -> Vec<Victim<'a>> {
+    let mut victims = Vec::with_capacity(ids.len());
+    let mut pool = executor.lock();
+    for &id in ids {
+        let Some(entry) = pool.remove(id) else { continue };
+        let counter =
+            if entry.task.kind() == Kind::Batch { Counter::Cancelled } else { Counter::Returned };
+        victims.push(Victim::new(&mut pool, entry, Lost::Cancelled, counter));
+    }
+    drop(pool);
+    victims
 }

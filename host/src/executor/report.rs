@@ -1,62 +1,113 @@
-//! Reading the load and the statistics.
+//! Reading a pool's load and statistics.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Executor;
-use crate::stats::Stats;
-use crate::util::sync::lock;
+use super::lanes::{self, room};
+use super::request::Request;
+use super::state::Queue;
+use super::threads::{Activity, WorkerThread};
+use crate::stats::{RunningTask, Stats, TenantLoad};
+use crate::util::clock::{Nanos, nanos, now};
 
-/// The sizes and the load, read without a lock, so each from its own moment.
-pub(crate) struct Load {
-    pub(crate) core_threads: usize,
-    pub(crate) max_threads: usize,
-    pub(crate) queue_capacity: usize,
-    pub(crate) threads: usize,
-    /// How many places are taken.
-    pub(crate) tasks: usize,
-    pub(crate) waiters: usize,
+pub(crate) fn stats(executor: &Executor) -> Stats {
+    // The histograms take microseconds to merge and copy, so that is done without the pool's lock.
+    let slots: Vec<_> = executor.lock_without_settling().threads.slots().cloned().collect();
+    slots.iter().for_each(|slot| slot.hand_in_timings(&executor.counters));
+    let mut stats = executor.counters.snapshot();
+
+    let (mut state, now) = (executor.lock_without_settling(), now());
+    let state = &mut *state;
+    executor.counters.read_counts(&mut stats);
+    stats.completed += state.threads.completed();
+    stats.accepted += state.last_number() - state.replayed;
+    stats.submitted = stats.accepted
+        + stats.ran_on_caller
+        + stats.stored
+        + stats.forwarded
+        + stats.discarded
+        + stats.rejected;
+    (stats.threads, stats.peak_threads) = (state.threads.count(), state.threads.peak());
+    stats.waiting = state.waiters.callers;
+
+    let tasks = executor.places.held() - state.permits;
+    stats.queued = match &state.queue {
+        Queue::Lanes(lanes) => {
+            stats.labels = lanes::report::label_stats(lanes);
+            lanes.queued()
+        }
+        // A hand-off to an idle worker passes through the queue. Beyond its capacity, that is what
+        // an entry is.
+        Queue::Fifo(fifo) => {
+            let queued = fifo.len().min(tasks);
+            let idle_threads = stats.threads.saturating_sub(tasks - queued);
+            queued - queued.saturating_sub(state.settings.queue_capacity).min(idle_threads)
+        }
+    };
+    stats.active = tasks - stats.queued + executor.unplaced_tasks.load(Relaxed);
+    stats.queued += executor.listed_tasks.load(Relaxed);
+
+    let stuck_after = nanos(state.settings.stuck_after);
+    for (_, age) in state.threads.iter_mut().filter_map(|thread| thread.running(now)) {
+        stats.stuck += usize::from(age >= stuck_after);
+        stats.oldest_running = stats.oldest_running.max(Duration::from_nanos(age));
+    }
+    stats
 }
 
-impl Executor {
-    #[inline]
-    pub(crate) fn load(&self) -> Load {
-        let threads = self.sizes.threads.load(Relaxed);
-        let queue_capacity = self.sizes.queue_capacity.load(Relaxed);
-        let tasks = (threads + queue_capacity) as i64 - self.places.free();
-        Load {
-            core_threads: self.sizes.core_threads.load(Relaxed),
-            max_threads: self.sizes.max_threads.load(Relaxed),
-            queue_capacity,
-            threads,
-            tasks: tasks.try_into().unwrap_or(0),
-            waiters: self.waiters.load(Relaxed),
-        }
-    }
+/// The running tasks, the oldest first.
+pub(crate) fn running(executor: &Executor) -> Vec<RunningTask> {
+    let (mut state, now) = (executor.lock_without_settling(), now());
+    let state = &mut *state;
+    let describe = |thread: &mut WorkerThread| {
+        let (activity, age) = thread.running(now)?;
+        Some(describe(executor, &state.queue, thread, activity, age))
+    };
+    let mut tasks: Vec<_> = state.threads.iter_mut().filter_map(describe).collect();
+    tasks.sort_by_key(|task| std::cmp::Reverse(task.age));
+    tasks
+}
 
-    /// Whether a task submitted now would overflow.
-    pub(crate) fn is_full(&self) -> bool {
-        !self.places.taken().signs().can_grow && self.places.free() <= 0
+pub(super) fn describe(
+    executor: &Executor,
+    queue: &Queue,
+    thread: &WorkerThread,
+    activity: Activity,
+    age: Nanos,
+) -> RunningTask {
+    let tenant = match queue {
+        Queue::Fifo(_) => None,
+        Queue::Lanes(lanes) => lanes::report::tenant_name(lanes, activity.lane),
+    };
+    RunningTask {
+        thread: thread.name.clone(),
+        age: Duration::from_nanos(age),
+        label: (activity.label != 0).then(|| executor.labels.name(activity.label)).flatten(),
+        tenant: tenant.map(ToString::to_string),
+        source: activity.source,
     }
+}
 
-    pub(crate) fn stats(&self) -> Stats {
-        let roster = lock(&self.roster);
-        let desks = || roster.members.values().map(|member| &member.desk);
-        desks().for_each(|desk| desk.hand_in_times(&self.tally));
-        let mut stats = self.tally.snapshot();
-        stats.completed += roster.completed_by_departed;
-        stats.completed += desks().map(|desk| desk.completed.load(Relaxed)).sum::<u64>();
-        let active = desks().filter(|desk| desk.busy.load(Relaxed)).count();
-        let queued = self.queue.len().saturating_sub(self.dead.load(Relaxed));
-        // A hand-off passes through the queue too. Beyond its capacity, that is what an entry is.
-        let handed_off = queued
-            .saturating_sub(roster.settings.queue_capacity)
-            .min(roster.threads.saturating_sub(active));
-        (stats.active, stats.queued) = (active + handed_off, queued - handed_off);
-        (stats.threads, stats.peak_threads) = (roster.threads, roster.peak_threads);
-        stats.waiting = roster.callers_in_line;
-        stats.accepted += self.places.taken().count() - roster.taken_otherwise;
-        stats.submitted =
-            stats.accepted + stats.ran_on_caller + stats.stored + stats.discarded + stats.rejected;
-        stats
+pub(crate) fn heaviest_tenants(executor: &Executor, count: usize) -> Vec<TenantLoad> {
+    let mut state = executor.lock_without_settling();
+    state.lanes().map_or_else(Vec::new, |lanes| lanes::report::heaviest_tenants(lanes, count))
+}
+
+/// The labels and the tenants for which no more tasks could start now, because of their caps.
+pub(crate) fn at_their_caps(executor: &Executor) -> (Vec<String>, Vec<String>) {
+    let mut state = executor.lock_without_settling();
+    state.lanes().map(|lanes| lanes::report::at_their_caps(lanes)).unwrap_or_default()
+}
+
+/// Counts a rejection under its label, and notes who is taking the room, for the log.
+pub(crate) fn note_rejection(executor: &Executor, request: &Request<'_>) {
+    if executor.places.needs_lock()
+        && let Some(lanes) = executor.lock_without_settling().lanes()
+    {
+        lanes.note_rejection(request.label_name());
+        let heaviest = room::heaviest_lane(lanes)
+            .and_then(|(lane, _)| lanes::report::tenant_name(lanes, lane));
+        heaviest.inspect(|tenant| executor.counters.note_heaviest_tenant(tenant));
     }
 }

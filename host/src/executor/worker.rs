@@ -1,256 +1,262 @@
-//! A worker: it runs tasks, searches for more, sleeps and retires.
+//! A worker thread's whole life: it runs tasks, spins, sleeps and retires.
 //!
-//! It leaves only by taking a place away:
-//!
-//! - A surplus worker that ends a task keeps that task's place.
-//! - An idle worker takes a free place, and only while there are fewer tasks than threads. So the
-//!   last thread cannot leave a task behind, not even one that is admitted and not yet queued. The
-//!   same step posts the signs, so the next submitter knows to start a thread.
-//!
-//! Shutdown needs no more: each idle worker tries to leave, and wakes the next as it does.
+//! It retires only while the pool has a thread to spare, so the last thread cannot leave a task
+//! behind, not even one that has a permit and is not queued yet. Shutdown needs no more than that:
+//! each idle worker retires when it can, and the next is woken as it does.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Executor;
-use super::idle::Sleeper;
-use super::queue::Entry;
-use super::roster::Desk;
-use crate::error::TaskError;
-use crate::stats::{Count, Timed, now};
-use crate::task::{Claim, Lost, Notice, Outcome};
-use crate::util::sync::{LINGERS, lock, thread};
-use crate::wait::{Mode, Pace, Spinner, drive, stand_back};
+use brimful_core::abi::panics::contain;
 
-/// With this many searching, the next idle worker goes straight to sleep.
-const MOST_SPINNERS: u64 = 2;
-/// How soon a thread that was kept past its time, by a reserved place, tries to retire again.
+use super::Executor;
+use super::admission::{Serve, serve_waiters};
+use super::lanes::{Charge, RunTime};
+use super::locked::Locked;
+use super::queue::{Entry, Outgoing};
+use super::state::Queue;
+use super::threads::{Signal, Sleeper, WorkerSlot, current};
+use crate::stats::{Counter, Timing};
+use crate::task::cancel::{PoolContext, run_with_deadline};
+use crate::task::{Ending, Lost, Outcome};
+use crate::util::clock::{NEVER, Nanos, now};
+use crate::wait::backoff::{GATHER, SMALL_BATCH, Spinner, pause};
+
+/// How soon a thread that a permit has kept past its time tries to retire again.
 const RETIRE_AGAIN: Duration = Duration::from_millis(10);
 
-/// How many tasks in a row a worker runs before it may step aside for another.
-const TURN: u64 = 6;
-const SEARCH_PACE: Pace = Pace { polls: 64, pauses: 1 };
+/// A task that a worker has taken.
+struct Taken {
+    entry: Entry,
+    /// What its lane has been charged, if it came from one.
+    charge: Option<Charge>,
+    expires_at: Nanos,
+}
+
+impl Taken {
+    #[inline(always)]
+    fn plain(entry: Entry) -> Self {
+        Self { entry, charge: None, expires_at: NEVER }
+    }
+}
+
+/// How a task went, until the pool has been told.
+struct Ended {
+    outcome: Outcome,
+    charge: Option<Charge>,
+    /// When it was queued, started and ended, if it was timed and did run.
+    times: Option<[Nanos; 3]>,
+}
 
 pub(super) struct Worker<'a> {
     executor: &'a Executor,
-    desk: &'a Desk,
+    slot: &'a WorkerSlot,
     sleeper: Arc<Sleeper>,
+    signal: Signal,
     spinner: Spinner,
-    /// The count of granted places after this worker's last task.
-    granted: u64,
-    /// How many tasks other workers ended between this one's last two.
-    ended_by_others: u64,
-    searches: u8,
-}
-
-/// What an idle worker does next.
-enum Plan {
-    Leave,
-    Sleep(Option<Instant>),
+    /// The plain queue's half for workers, if the pool has that queue.
+    outgoing: Option<Outgoing>,
+    run_time: RunTime,
+    /// How many tasks it last found queued.
+    last_batch: usize,
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(executor: &'a Executor, desk: &'a Desk) -> Self {
-        Self {
+    pub(super) fn live(executor: &'a Executor, number: u64, slot: &'a Arc<WorkerSlot>) {
+        current::belong_to(executor.address(), true);
+        current::set_slot(slot);
+        run_hook(executor, "on_thread_start", executor.hooks.on_start.as_deref());
+        let mut pool = executor.lock();
+        let first = pool.threads.take_first_task(number);
+        let outgoing =
+            if let Queue::Fifo(fifo) = &pool.queue { Some(fifo.outgoing()) } else { None };
+        let mut worker = Self {
             executor,
-            desk,
+            slot,
             sleeper: Sleeper::for_this_thread(),
+            signal: pool.idle.signal(),
             spinner: Spinner::new(),
-            granted: 0,
-            searches: 0,
-            ended_by_others: 0,
-        }
+            outgoing,
+            run_time: RunTime::default(),
+            last_batch: 0,
+        };
+        drop(pool);
+        executor.context.run(|| worker.work(first.map(Taken::plain)));
+        current::belong_to(executor.address(), false);
+        run_hook(executor, "on_thread_stop", executor.hooks.on_stop.as_deref());
+        executor.exit_thread(number);
     }
 
     /// Runs tasks until it retires.
-    pub(super) fn work(mut self) {
-        drive(self.desk.briefed.wait(Mode::Blocking, None));
-        let mut next = lock(&self.desk.first).take();
-        while next.is_none_or(|entry| self.run(entry))
-            && let Some(in_flood) = self.drain_ring()
-        {
-            next = self.executor.queue.poll().or_else(|| self.search(in_flood));
-            if next.is_none() {
-                return;
-            }
+    fn work(&mut self, first: Option<Taken>) {
+        let mut next = first.or_else(|| self.wait_for_task(self.executor.lock()));
+        while let Some(taken) = next {
+            let mut ending = Ending::default();
+            let ended = self.run(taken, &mut ending);
+            next = if ended.charge.is_some() || self.executor.places.needs_lock() {
+                self.end_under_lock(&ended, ending)
+            } else {
+                if self.executor.places.free() {
+                    drop(self.executor.lock());
+                }
+                self.report(ended.outcome, ending);
+                match self.outgoing.as_ref().and_then(Outgoing::pop) {
+                    Some(entry) => Some(Taken::plain(entry)),
+                    None => self.refill(),
+                }
+            };
         }
     }
 
-    /// Runs tasks while the ring has one ready, and returns whether it had any. `None` means that
-    /// the worker has retired.
+    #[inline(always)]
+    fn run(&mut self, taken: Taken, ending: &mut Ending) -> Ended {
+        let Some(queued_at) = taken.entry.header.stamp.time() else {
+            self.slot.begin(&taken.entry.header, taken.entry.task.task_type(), 0);
+            let outcome = taken.entry.task.run(ending);
+            self.slot.end();
+            return Ended { outcome, charge: None, times: None };
+        };
+        self.run_timed(taken, queued_at, ending)
+    }
+
     #[inline(never)]
-    fn drain_ring(&mut self) -> Option<bool> {
-        let queue = &self.executor.queue;
-        let mut streak = 0u64;
-        while let Some(stays) = queue.poll_ring(|entry| self.run(entry)) {
-            if !stays {
+    fn run_timed(&mut self, taken: Taken, queued_at: Nanos, ending: &mut Ending) -> Ended {
+        let Taken { entry: Entry { header, task }, charge, expires_at } = taken;
+        let started_at = now();
+        if started_at >= expires_at {
+            ending.notice = task.abandon(Lost::Expired);
+            return Ended { outcome: Outcome::Expired, charge, times: None };
+        }
+        self.slot.begin(&header, task.task_type(), started_at);
+        if charge.is_none() {
+            self.executor.pace.note_start(started_at);
+        }
+        let outcome = run_with_deadline(header.deadline, || task.run(ending));
+        let ended_at = now();
+        self.slot.end();
+        ending.was_cancelled |= ended_at >= header.deadline;
+        if header.stamp.weight() > 0 {
+            let (waited, ran) = (started_at.saturating_sub(queued_at), ended_at - started_at);
+            self.run_time.record(ran);
+            self.executor.pace.note_typical_run_time(self.run_time.typical());
+            let timing = Timing { waited, ran, weight: header.stamp.weight() };
+            self.slot.note_timing(timing, &self.executor.counters);
+        }
+        Ended { outcome, charge, times: Some([queued_at, started_at, ended_at]) }
+    }
+
+    /// Counts a task whose place is free, and then tells whoever waits for it.
+    #[inline(always)]
+    fn report(&self, outcome: Outcome, ending: Ending) {
+        if outcome == Outcome::Completed && !ending.was_cancelled && !self.executor.is_cancelled() {
+            self.slot.count_completion();
+        } else {
+            self.executor.count_ending(outcome, &ending);
+        }
+    }
+
+    /// Frees the place of a task that has ended, and takes the next. `None` means that it has retired.
+    #[inline(never)]
+    fn end_under_lock(&mut self, ended: &Ended, ending: Ending) -> Option<Taken> {
+        let mut pool = self.executor.lock();
+        pool.places().free_under_lock();
+        if let Some((lanes, charge)) = pool.lanes().zip(ended.charge) {
+            lanes.finish(charge, ended.times);
+            (ended.outcome == Outcome::Expired).then(|| lanes.note_expiry(charge.lane()));
+        }
+        let is_surplus = pool.has_surplus();
+        // With nobody to tell and nothing to log, one hold of the lock serves for both tasks.
+        if !is_surplus && ending.notice.is_none() && ended.outcome == Outcome::Completed {
+            self.report(ended.outcome, ending);
+            return self.wait_for_task(pool);
+        }
+        if is_surplus {
+            pool.threads.retire_one();
+        }
+        drop(pool);
+        self.report(ended.outcome, ending);
+        if is_surplus { None } else { self.wait_for_task(self.executor.lock()) }
+    }
+
+    /// For a worker that has emptied the outgoing half of the plain queue.
+    #[inline(never)]
+    fn refill(&mut self) -> Option<Taken> {
+        // Catching up with a flood of tiny tasks would cost its submitter a cache miss for each.
+        if (2..SMALL_BATCH).contains(&self.last_batch) && self.executor.pace.has_tiny_tasks() {
+            pause(GATHER);
+        }
+        self.wait_for_task(self.executor.lock())
+    }
+
+    /// `None` means that the worker has retired.
+    fn wait_for_task(&mut self, mut pool: Locked<'a>) -> Option<Taken> {
+        let (mut may_spin, mut idle_since, mut has_timed_out) = (true, None, false);
+        loop {
+            if let Some(taken) = self.take_task(&mut pool) {
+                return Some(taken);
+            }
+            if !pool.waiters.is_empty() {
+                serve_waiters(&mut pool, Serve::AtLeastOne);
+            }
+            let expires = pool.settings.retire_core_threads
+                || pool.threads.count() > pool.settings.core_threads;
+            let should_retire =
+                pool.is_winding_down() || pool.has_surplus() || (expires && has_timed_out);
+            if should_retire && pool.has_thread_to_spare() {
+                pool.threads.retire_one();
                 return None;
             }
-            streak += 1;
-            // One worker alone drains tiny tasks faster than two. The one that has been at it longer
-            // steps aside, and offers its core.
-            if LINGERS && self.ended_by_others > 0 && streak >= TURN && queue.has_tiny_tasks() {
-                thread::yield_now();
-                stand_back();
-                streak = 1;
+            if std::mem::take(&mut may_spin)
+                && pool.idle.has_room_to_spin()
+                && self.spinner.wants_to_spin()
+            {
+                pool.idle.start_spinning();
+                drop(pool);
+                self.spinner.spin_now(|| self.signal.is_raised());
+                pool = self.executor.lock();
+                pool.idle.stop_spinning();
+                continue;
             }
-        }
-        Some(streak > 0)
-    }
-
-    /// Runs one task, and returns whether the worker stays.
-    #[inline(always)]
-    fn run(&mut self, mut entry: Entry) -> bool {
-        let executor = self.executor;
-        if let Claim::Dead { holds_place } = entry.task.claim() {
-            self.desk.busy.store(false, Relaxed);
-            executor.dead.fetch_sub(1, Relaxed);
-            return !holds_place || self.vacate();
-        }
-        self.desk.busy.store(true, Relaxed);
-        let mut notice = None;
-        let outcome = match executor.expiry.queued_at(entry.stamp) {
-            None => entry.task.run(executor.context(), &mut notice),
-            Some(queued_at) => self.run_timed(entry, queued_at, &mut notice),
-        };
-        self.desk.busy.store(false, Relaxed);
-        let stays = self.vacate();
-        if outcome == Outcome::Completed {
-            self.desk.completed.store(self.desk.completed.load(Relaxed) + 1, Relaxed);
-        } else {
-            executor.count_outcome(outcome);
-        }
-        // Whoever sees the count finds the place free, and whoever gets the notice finds both.
-        stays
-    }
-
-    #[inline(never)]
-    fn run_timed(
-        &self,
-        Entry { task, stamp }: Entry,
-        queued_at: u64,
-        notice: &mut Option<Notice>,
-    ) -> Outcome {
-        let executor = self.executor;
-        let started = now();
-        let waited = started.saturating_sub(queued_at);
-        if executor.expiry.timeout().is_some_and(|timeout| waited > timeout) {
-            *notice = task.abandon(Lost::Expired, executor.context());
-            return Outcome::Expired;
-        }
-        let outcome = task.run(executor.context(), notice);
-        if stamp.weight() > 0 {
-            let ran = now() - started;
-            executor.queue.note_run_time(ran);
-            self.desk.note_times(Timed { waited, ran, weight: stamp.weight() }, &executor.tally);
-        }
-        outcome
-    }
-
-    /// Frees the place of the task that ended, or leaves with it. Returns whether the worker stays.
-    #[inline(always)]
-    fn vacate(&mut self) -> bool {
-        if self.executor.places.has_surplus() && self.leave_if_surplus() {
-            return false;
-        }
-        let granted = self.executor.free_place().count();
-        self.ended_by_others = granted - std::mem::replace(&mut self.granted, granted) - 1;
-        true
-    }
-
-    #[cold]
-    fn leave_if_surplus(&self) -> bool {
-        self.executor.with_roster(|roster, _| {
-            let surplus = roster.signs().surplus;
-            roster.threads -= usize::from(surplus);
-            surplus
-        })
-    }
-
-    /// Waits for a task. `None` means that the worker has retired.
-    #[inline(never)]
-    fn search(&mut self, in_flood: bool) -> Option<Entry> {
-        let Executor { idle, queue, lobby, .. } = self.executor;
-        lobby.call_next();
-        // While none is asleep there is none to wake, and nobody needs to know of a search.
-        let mut others = (!idle.is_nobody_asleep()).then(|| idle.start_searching());
-        let mut found = None;
-        if others.is_none_or(|others| others < MOST_SPINNERS) {
-            let others_in_flood = self.ended_by_others > 8 && queue.has_tiny_tasks();
-            // A worker that keeps up with a flood sees one task at a time, so now and then it checks.
-            self.searches = self.searches.wrapping_add(1);
-            if in_flood || others_in_flood || self.searches == 0 {
-                self.executor.await_batch_of_tasks();
-            }
-            found = self.spinner.spin(SEARCH_PACE, || queue.poll());
-        }
-        let mut idle_since = None;
-        while found.is_none() {
-            others.get_or_insert_with(|| idle.start_searching());
-            if !self.sleep(&mut idle_since) {
-                break;
-            }
-            found = queue.pop();
-        }
-        if others.is_none() {
-            return found;
-        }
-        idle.stop_searching(|| queue.is_empty());
-        found
-    }
-
-    /// Sleeps until there may be a task. Returns `false` if the worker has retired instead.
-    fn sleep(&self, idle_since: &mut Option<Instant>) -> bool {
-        let Executor { idle, queue, .. } = self.executor;
-        // It lies down before it reads the roster, so any later change to that wakes it.
-        idle.lie_down(&self.sleeper);
-        let mut timed_out = false;
-        let stays = loop {
-            if !queue.is_empty() {
-                break true;
-            }
-            match self.plan(idle_since, timed_out) {
-                Plan::Leave => break false,
-                Plan::Sleep(deadline) if self.sleeper.sleep(deadline) => break true,
-                Plan::Sleep(_) => timed_out = true,
-            }
-        };
-        idle.get_up(&self.sleeper);
-        stays
-    }
-
-    fn plan(&self, idle_since: &mut Option<Instant>, timed_out: bool) -> Plan {
-        self.executor.with_roster(|roster, _| {
-            let expires = roster.lets_threads_expire();
-            let may_leave = roster.closed || roster.signs().surplus || (expires && timed_out);
-            let (spare, after) =
-                (roster.settings.queue_capacity, roster.signs_with(roster.threads - 1));
-            if may_leave && self.executor.places.take_leaving(spare, after) {
-                roster.taken_otherwise += 1;
-                roster.threads -= 1;
-                return Plan::Leave;
-            }
-            Plan::Sleep(match (expires, timed_out) {
+            let wake_at = match (expires, has_timed_out) {
                 (false, _) => None,
                 (true, true) => Some(Instant::now() + RETIRE_AGAIN),
                 (true, false) => idle_since
                     .get_or_insert_with(Instant::now)
-                    .checked_add(roster.settings.keep_alive),
-            })
-        })
+                    .checked_add(pool.settings.keep_alive),
+            };
+            pool.idle.start_sleeping(&self.sleeper);
+            drop(pool);
+            self.sleeper.sleep(wake_at);
+            pool = self.executor.lock();
+            has_timed_out = !pool.idle.stop_sleeping(&self.sleeper);
+        }
+    }
+
+    /// Takes a task, and passes on the duty to search if it leaves another. That cannot wait until
+    /// the task has run, since it may never end.
+    fn take_task(&mut self, pool: &mut Locked<'a>) -> Option<Taken> {
+        pool.assign_quietly();
+        let (taken, left) = match &mut pool.queue {
+            Queue::Fifo(fifo) => fifo.pop().map(|(entry, left)| (Taken::plain(entry), left))?,
+            Queue::Lanes(lanes) => {
+                let (entry, charge, expires_at) = lanes.pop_assigned()?;
+                (Taken { entry, charge: Some(charge), expires_at }, lanes.assigned())
+            }
+        };
+        self.last_batch = left + 1;
+        pool.announce_tasks(left);
+        Some(taken)
     }
 }
 
-impl Executor {
-    /// Counts the end of a run.
-    #[cold]
-    pub(crate) fn count_outcome(&self, outcome: Outcome) {
-        match outcome {
-            Outcome::Completed => _ = self.tally.add(Count::Completed, 1),
-            Outcome::Failed => self.tally.lose(Count::Failed, None, &"a task returned an error"),
-            Outcome::Panicked => self.tally.lose(Count::Panicked, None, &"a task panicked"),
-            Outcome::Expired => self.tally.lose(Count::Expired, None, &TaskError::Expired),
-        }
+fn run_hook(executor: &Executor, name: &str, hook: Option<&(dyn Fn() + Send + Sync)>) {
+    let Some(hook) = hook else { return };
+    // A hook is not a task, so it sees the pool's name and is never cancelled.
+    if let Err(panic) = PoolContext::new(executor.counters.pool()).run(|| contain(hook)) {
+        executor.counters.lose(
+            Counter::HookPanics,
+            None,
+            &format_args!("`{name}` panicked: {panic}"),
+        );
     }
 }

@@ -14,8 +14,8 @@ use super::job::{Attempt, Job, JobError, Storable, new_id};
 use super::registry::{Handler, Registry};
 use crate::config::settings::{Settings, StoreJobs};
 use crate::error::Cause;
-use crate::stats::{Count, Tally};
-use crate::task::{Context, Outcome};
+use crate::stats::{Counter, Counters};
+use crate::task::Outcome;
 use crate::util::sync::lock;
 use crate::wait::Mode;
 
@@ -30,22 +30,16 @@ pub(crate) struct Jobs {
     pub(super) registry: Registry,
     /// Set once the pool has a store, which it then keeps.
     pub(super) inbox: OnceLock<Inbox>,
-    pub(super) tally: Arc<Tally>,
+    pub(super) counters: Arc<Counters>,
     stores_all: AtomicBool,
     /// Whether jobs are counted as stored, and dropped.
     simulated: bool,
 }
 
 impl Jobs {
-    pub(crate) fn new(tally: Arc<Tally>, simulated: bool) -> Self {
+    pub(crate) fn new(counters: Arc<Counters>, simulated: bool) -> Self {
         let (registry, inbox) = Default::default();
-        Self { registry, inbox, tally, stores_all: false.into(), simulated }
-    }
-
-    /// The jobs that the executor passes to its tasks.
-    #[inline]
-    pub(super) fn of(context: &Context) -> &Self {
-        context.downcast_ref().expect("a pool's context is its jobs")
+        Self { registry, inbox, counters, stores_all: false.into(), simulated }
     }
 
     pub(crate) fn configure(&self, settings: &Settings) {
@@ -112,7 +106,7 @@ impl Jobs {
                 let job = NewJob::new(id, job.kind(), job.encode()?, Rest::new(reason));
                 inbox.store(job, mode).await?;
             }
-            None => _ = self.tally.add(Count::Stored, 1),
+            None => self.counters.add(Counter::Stored, 1),
         }
         Ok(id)
     }
@@ -134,9 +128,9 @@ impl Jobs {
     ) -> Result<(), Failure> {
         match contain(|| (handler.handle)(job, attempt)) {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(error)) => Err(self.failure(Count::Failed, "failed", handler.kind, error)),
+            Ok(Err(error)) => Err(self.failure(Counter::Failed, "failed", handler.kind, error)),
             Err(panic) => {
-                Err(self.failure(Count::Panicked, "panicked", handler.kind, JobError::new(panic)))
+                Err(self.failure(Counter::Panicked, "panicked", handler.kind, JobError::new(panic)))
             }
         }
     }
@@ -148,7 +142,7 @@ impl Jobs {
         json: &str,
         attempt: &Attempt,
     ) -> Result<(), Failure> {
-        let unreadable = |error| self.failure(Count::Failed, "unreadable", kind, error);
+        let unreadable = |error| self.failure(Counter::Failed, "unreadable", kind, error);
         let no_handler = || unreadable(JobError::new("its kind has no handler here"));
         let handler = self.registry.named(kind).ok_or_else(no_handler)?;
         let job = contain(|| (handler.decode)(json))
@@ -160,13 +154,23 @@ impl Jobs {
     }
 
     #[cold]
-    fn failure(&self, count: Count, reason: &'static str, kind: &str, error: JobError) -> Failure {
-        self.tally.log_loss(count, None, &format_args!("job `{kind}`: {error}"));
-        let outcome = if count == Count::Panicked { Outcome::Panicked } else { Outcome::Failed };
+    fn failure(
+        &self,
+        count: Counter,
+        reason: &'static str,
+        kind: &str,
+        error: JobError,
+    ) -> Failure {
+        self.counters.log_loss(count, None, &format_args!("job `{kind}`: {error}"));
+        let outcome = if count == Counter::Panicked { Outcome::Panicked } else { Outcome::Failed };
         Failure { outcome, reason, error }
     }
 
     pub(super) fn lose(&self, kind: &str, why: &dyn std::fmt::Display) {
-        self.tally.lose(Count::LostJobs, None, &format_args!("job `{kind}` was not saved: {why}"));
+        self.counters.lose(
+            Counter::LostJobs,
+            None,
+            &format_args!("job `{kind}` was not saved: {why}"),
+        );
     }
 }

@@ -27,20 +27,20 @@ use super::replay::Replay;
 use super::tasks::SHUTDOWN;
 use crate::error::Cause;
 use crate::executor::Executor;
-use crate::stats::{self, Count};
+use crate::stats::Counter;
 use crate::task::Outcome;
 use crate::util::sync::{lock, park_until};
-use crate::wait::{Pace, Spinner, thread_waker};
+use crate::wait::backoff::Spinner;
+use crate::wait::thread_waker;
 
 /// How long settlements wait for a commit that is happening anyway.
 const SETTLE_WITHIN: Duration = Duration::from_millis(2);
-const PACE: Pace = Pace { polls: 128, pauses: 16 };
 const GAUGE_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Engine<'a> {
     store: Box<dyn Store>,
     executor: &'a Executor,
-    jobs: &'a Jobs,
+    jobs: &'a Arc<Jobs>,
     inbox: &'a Inbox,
     replay: Replay<'a>,
     settlements: Vec<Settlement>,
@@ -67,7 +67,7 @@ impl<'a> Engine<'a> {
     pub(super) fn new(
         store: Box<dyn Store>,
         executor: &'a Executor,
-        jobs: &'a Jobs,
+        jobs: &'a Arc<Jobs>,
         inbox: &'a Inbox,
     ) -> Self {
         Self {
@@ -108,9 +108,8 @@ impl<'a> Engine<'a> {
                 }
             }
             // A caller that has just been answered is often back sooner than this thread could wake.
-            let has_requests = || self.inbox.has_requests().then_some(());
-            self.callers_stream =
-                std::mem::take(&mut self.answered) && spinner.spin(PACE, has_requests).is_some();
+            let has_requests = || self.inbox.has_requests();
+            self.callers_stream = std::mem::take(&mut self.answered) && spinner.spin(has_requests);
             if !worked {
                 park_until(self.next_due());
             }
@@ -209,7 +208,8 @@ impl<'a> Engine<'a> {
     }
 
     fn exchange(&mut self, mut batch: Batch, replies: Vec<Option<Arc<Reply>>>) {
-        let (sent, tenure) = (Instant::now(), stats::now() + batch.lease.as_nanos() as u64);
+        let (sent, tenure) =
+            (Instant::now(), crate::util::clock::now() + batch.lease.as_nanos() as u64);
         match self.commit(&mut batch) {
             Ok(Exchanged { lost, refused, claimed, .. }) => {
                 if self.failures > 0 {
@@ -279,7 +279,7 @@ impl<'a> Engine<'a> {
         for ((job, reply), error) in jobs.into_iter().zip(replies).zip(errors) {
             match (reply, &error) {
                 (Some(reply), None) => {
-                    self.jobs.tally.add(Count::Stored, 1);
+                    self.jobs.counters.add(Counter::Stored, 1);
                     reply.confirm(job);
                     self.answered = true;
                 }
@@ -326,7 +326,7 @@ impl<'a> Engine<'a> {
     }
 
     fn count_error(&self, error: &StoreError) {
-        self.jobs.tally.lose(Count::StoreErrors, None, error);
+        self.jobs.counters.lose(Counter::StoreErrors, None, error);
     }
 
     /// Deals with what a failing store has left at the end. Unsettled claims run out by themselves.
@@ -341,10 +341,12 @@ impl<'a> Engine<'a> {
     /// so it runs here. Any other is lost.
     fn last_resort(&self, job: &NewJob, why: &dyn std::fmt::Display) {
         if job.rest.reason == SHUTDOWN {
-            self.jobs.tally.add(Count::Replayed, 1);
+            self.jobs.counters.add(Counter::Replayed, 1);
             let result = self.jobs.attempt_stored(&job.kind, &job.payload, &Attempt::of(job.id, 1));
-            self.executor
-                .count_outcome(result.as_ref().map_or_else(|f| f.outcome, |()| Outcome::Completed));
+            self.executor.count_ending(
+                result.as_ref().map_or_else(|f| f.outcome, |()| Outcome::Completed),
+                &Default::default(),
+            );
             if result.is_ok() {
                 return;
             }

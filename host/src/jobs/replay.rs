@@ -18,12 +18,13 @@ use super::desk::Jobs;
 use super::inbox::Inbox;
 use super::job::{JobError, after_failure};
 use super::tasks::{Replayed, Tenure};
-use crate::executor::{Executor, Place, Spot};
-use crate::stats::Count;
+use crate::executor::{Executor, Permit, PermitWait, Request};
+use crate::task::{Kind, Task};
 use crate::wait::thread_waker;
 
 const FIRST_POLL: Duration = Duration::from_millis(8);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
+const JOB: Request<'static> = Request::plain(Kind::Job);
 const FEW: usize = 6;
 const LARGEST_CLAIM: usize = 2048;
 const CLAIM_BYTES: usize = 32 << 20;
@@ -33,7 +34,7 @@ const MOST_IN_LINE: usize = 64;
 
 pub(super) struct Replay<'a> {
     executor: &'a Executor,
-    jobs: &'a Jobs,
+    jobs: &'a Arc<Jobs>,
     inbox: &'a Inbox,
     waker: Waker,
     /// How many jobs the store is thought to have ready.
@@ -42,14 +43,14 @@ pub(super) struct Replay<'a> {
     largest_claim: usize,
     poll_at: Instant,
     poll_every: Duration,
-    places: Vec<Place<'a>>,
-    spots: VecDeque<Spot<'a>>,
+    places: Vec<Permit>,
+    spots: VecDeque<PermitWait>,
     held: HashMap<Lease, Tenure>,
     renew_at: Option<Instant>,
 }
 
 impl<'a> Replay<'a> {
-    pub(super) fn new(executor: &'a Executor, jobs: &'a Jobs, inbox: &'a Inbox) -> Self {
+    pub(super) fn new(executor: &'a Executor, jobs: &'a Arc<Jobs>, inbox: &'a Inbox) -> Self {
         Self {
             executor,
             jobs,
@@ -109,28 +110,29 @@ impl<'a> Replay<'a> {
 
     /// How many more places replay may take without waiting in line.
     fn spare_places(&self) -> usize {
-        let load = self.executor.load();
-        let threads = match load.queue_capacity {
-            0 => load.max_threads,
-            _ => load.threads.max(load.core_threads).max(1),
+        let settings = self.executor.settings();
+        let threads = match settings.queue_capacity {
+            0 => settings.max_threads,
+            _ => self.executor.threads().max(settings.core_threads).max(1),
         };
-        (threads + load.queue_capacity.div_ceil(2).min(MOST_QUEUED)).saturating_sub(load.tasks)
+        (threads + settings.queue_capacity.div_ceil(2).min(MOST_QUEUED))
+            .saturating_sub(self.executor.places_taken())
     }
 
     fn reserve(&mut self, wanted: usize) -> usize {
         self.collect_from_line();
         // Large jobs are claimed only as fast as they run, so that a queue of them cannot fill memory.
-        let threads = self.executor.load().threads.max(1);
+        let threads = self.executor.threads().max(1);
         let wanted = wanted.min((threads + 4 * self.largest_claim).saturating_sub(self.held.len()));
         let more = wanted.saturating_sub(self.places.len()).min(self.spare_places());
         let executor = self.executor;
-        self.places.extend((0..more).map_while(|_| executor.reserve().ok()));
+        self.places.extend((0..more).map_while(|_| executor.permit(&JOB).ok()));
 
-        let load = executor.load();
-        let share = (load.threads + load.queue_capacity.min(MOST_QUEUED)).div_ceil(4);
+        let share =
+            (executor.threads() + executor.settings().queue_capacity.min(MOST_QUEUED)).div_ceil(4);
         let short = share.saturating_sub(self.held.len()).min(wanted).min(MOST_IN_LINE);
         while self.places.is_empty() && self.spots.len() < short {
-            self.spots.push_back(executor.queue_for_place());
+            self.spots.push_back(PermitWait::in_background(executor, &JOB));
         }
         self.collect_from_line();
         self.places.len()
@@ -201,7 +203,9 @@ impl<'a> Replay<'a> {
         } else if let Some(place) = self.place() {
             let tenure = Arc::new(tenure.into());
             self.held.insert(lease, Arc::clone(&tenure));
-            return place.fill_counting(Replayed { job, lease, tenure }, Count::Replayed);
+            let jobs = Arc::clone(self.jobs);
+            place.fill_replayed(&JOB, Task::new(Replayed { job, lease, tenure, jobs }));
+            return;
         } else {
             let mut rest = Rest::new("overflow");
             rest.attempts = used;
@@ -210,8 +214,8 @@ impl<'a> Replay<'a> {
         self.inbox.settle(Settlement::new(lease, Some(rest)));
     }
 
-    fn place(&mut self) -> Option<Place<'a>> {
-        let place = self.places.pop().or_else(|| self.executor.reserve().ok());
+    fn place(&mut self) -> Option<Permit> {
+        let place = self.places.pop().or_else(|| self.executor.permit(&JOB).ok());
         place.filter(|_| !self.executor.is_closed())
     }
 

@@ -25,7 +25,7 @@ impl Standby {
             if let Ok((executor, jobs)) = given.recv() {
                 let inbox = jobs.inbox.wait();
                 Engine::new(store, &executor, &jobs, inbox).run();
-                executor.tally().summarise();
+                executor.counters().summarise();
                 inbox.stopped.set();
             }
         })?;

@@ -8,8 +8,8 @@ use brimful_core::store::{Claimed, Lease, NewJob, Rest, Settlement};
 use super::desk::{Failure, Jobs};
 use super::inbox::Inbox;
 use super::job::{Attempt, Job, Storable, after_failure};
-use crate::stats::now;
-use crate::task::{Context, Lost, Notice, Outcome, Work};
+use crate::task::{Ending, Kind, Lost, Notice, Outcome, Work};
+use crate::util::clock::now;
 
 /// The reason stored with a job that was still queued at shutdown.
 pub(super) const SHUTDOWN: &str = "shutdown";
@@ -27,14 +27,18 @@ fn displaced(why: Lost, attempts: u32) -> Option<Rest> {
 }
 
 /// A job straight from its caller.
-pub(crate) struct Fresh<J>(pub(crate) J);
+pub(crate) struct Fresh<J>(pub(crate) J, pub(crate) Arc<Jobs>);
 
 impl<J: Job> Work for Fresh<J> {
-    const STORABLE: bool = true;
+    const KIND: Kind = Kind::Job;
+
+    fn name() -> &'static str {
+        J::KIND
+    }
 
     #[inline]
-    fn run(self, context: &Context, _: &mut Option<Notice>) -> Outcome {
-        let (jobs, attempt) = (Jobs::of(context), Attempt::first());
+    fn run(self, _: &mut Ending) -> Outcome {
+        let (jobs, attempt) = (&*self.1, Attempt::first());
         let handler = jobs.registry.of::<J>().expect("a job is admitted only if it has a handler");
         let Err(Failure { outcome, reason, error }) = jobs.attempt(handler, &self.0, &attempt)
         else {
@@ -46,8 +50,8 @@ impl<J: Job> Work for Fresh<J> {
         outcome
     }
 
-    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
-        let jobs = Jobs::of(context);
+    fn abandon(self, why: Lost) -> Option<Notice> {
+        let jobs = &*self.1;
         save(jobs, jobs.inbox.get()?, &self.0, &Attempt::first(), displaced(why, 0)?);
         None
     }
@@ -75,36 +79,40 @@ pub(super) struct Replayed {
     pub(super) job: Claimed,
     pub(super) lease: Lease,
     pub(super) tenure: Tenure,
+    pub(super) jobs: Arc<Jobs>,
 }
 
 impl Replayed {
-    fn settle(&self, context: &Context, rest: impl FnOnce(&Inbox) -> Option<Rest>) {
-        let inbox = Jobs::of(context).inbox.get().expect("a replayed job came from a store");
+    fn settle(&self, rest: impl FnOnce(&Inbox) -> Option<Rest>) {
+        let inbox = self.jobs.inbox.get().expect("a replayed job came from a store");
         inbox.settle(Settlement::new(self.lease, rest(inbox)));
     }
 }
 
 impl Work for Replayed {
-    const STORABLE: bool = true;
+    const KIND: Kind = Kind::Job;
 
-    fn run(self, context: &Context, _: &mut Option<Notice>) -> Outcome {
+    fn name() -> &'static str {
+        "stored"
+    }
+
+    fn run(self, _: &mut Ending) -> Outcome {
         if now() >= self.tenure.load(Relaxed) {
             // Another process may be running it by now.
-            self.abandon(Lost::Expired, context);
+            self.abandon(Lost::Expired);
             return Outcome::Expired;
         }
         let Claimed { id, kind, payload, attempts, .. } = &self.job;
-        let failure =
-            Jobs::of(context).attempt_stored(kind, payload, &Attempt::of(*id, *attempts)).err();
-        self.settle(context, |inbox| {
+        let failure = self.jobs.attempt_stored(kind, payload, &Attempt::of(*id, *attempts)).err();
+        self.settle(|inbox| {
             failure.as_ref().map(|f| after_failure(inbox.retry(), *attempts, f.reason, &f.error))
         });
         failure.map_or(Outcome::Completed, |failure| failure.outcome)
     }
 
-    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
+    fn abandon(self, why: Lost) -> Option<Notice> {
         let rest = displaced(why, self.job.attempts.saturating_sub(1))?;
-        self.settle(context, |_| Some(rest));
+        self.settle(|_| Some(rest));
         None
     }
 }

@@ -10,6 +10,7 @@ use brimful_core::{Setup, Storage, Store};
 use super::code::{Code, Origin};
 use crate::config::{PolicyConfig, Wanted};
 use crate::error::ConfigError;
+use crate::util::text::{clipped, suggest};
 
 /// A policy that is in a chain, or could be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +49,9 @@ impl From<&Code> for PolicyInfo {
 
 pub(crate) struct Link {
     pub(crate) info: PolicyInfo,
+    /// The name in `info`, as refusals share it.
+    pub(crate) name: Arc<str>,
+    pub(crate) forwards_to: Option<String>,
     pub(crate) instance: Arc<Instance>,
     /// `None` for a value that the program made.
     code: Option<Code>,
@@ -137,7 +141,8 @@ impl Chain {
             return Err(ConfigError::new("a chain may have one store only; remove the other"));
         }
         info.settings = instance.settings();
-        Ok(Link { info, instance, code, options: policy.options.clone(), key })
+        let (name, forwards_to) = (info.name.as_str().into(), instance.forwards_to());
+        Ok(Link { info, name, forwards_to, instance, code, options: policy.options.clone(), key })
     }
 
     fn instance(
@@ -171,6 +176,29 @@ impl Chain {
 }
 
 impl Link {
+    /// Checks that the pool that it forwards to, if any, is one of `pools` and is not `own`.
+    pub(crate) fn check_target<'a>(
+        &self,
+        own: &str,
+        pools: impl Iterator<Item = &'a str>,
+    ) -> Result<(), ConfigError> {
+        let others: Vec<_> = pools.filter(|pool| *pool != own).collect();
+        let message = match self.forwards_to.as_deref() {
+            Some(target) if target == own => {
+                "a pool cannot forward to itself; name another pool".to_owned()
+            }
+            Some(target) if !others.contains(&target) => {
+                format!(
+                    "there is no pool `{}` to forward to; {}",
+                    clipped(target, 200),
+                    suggest(target, others)
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(ConfigError::at("pool", message).under(&self.key))
+    }
+
     pub(crate) fn open_store(&self, access: Access) -> Result<Box<dyn Store>, ConfigError> {
         let cannot_open = |error| format!("`{}` cannot open its store: {error}", self.info.name);
         let open =

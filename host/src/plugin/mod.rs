@@ -22,13 +22,14 @@ use crate::config::{Config, canonical_name};
 use crate::error::ConfigError;
 use crate::util::text::suggest;
 
-const BUILT_IN: [LinkedPolicy; 6] = [
+const BUILT_IN: [LinkedPolicy; 7] = [
     brimful_policy_abort::POLICY,
     brimful_policy_block::POLICY,
     brimful_policy_breaker::POLICY,
     brimful_policy_caller_runs::POLICY,
     brimful_policy_discard::POLICY,
     brimful_policy_discard_oldest::POLICY,
+    brimful_policy_forward::POLICY,
 ];
 
 /// The sources that a program adds to those of its config. They are tried first.

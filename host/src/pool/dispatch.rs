@@ -6,13 +6,13 @@ use std::sync::{Arc, Weak};
 
 use brimful_core::JobId;
 
-use super::submit::Placement;
-use super::{Face, Pool};
+use super::Pool;
+use super::inner::PoolInner;
+use super::plan::in_pool;
+use super::submit::{Offer, Placement};
 use crate::error::{ConfigError, Rejected};
-use crate::executor::Executor;
-use crate::jobs::{Attempt, Fresh, Job, JobError, Jobs};
-use crate::pool::parts::{Parts, Steering};
-use crate::pool::plan::in_pool;
+use crate::jobs::{Attempt, Fresh, Job, JobError};
+use crate::task::{Context, Enter, Kind};
 use crate::util::text::{NAME_RULE, is_name};
 
 impl Pool {
@@ -26,14 +26,16 @@ impl Pool {
         J: Job,
         H: Fn(&J, &JobContext<'_>) -> Result<(), JobError> + Send + Sync + 'static,
     {
-        let Parts { executor, jobs, steering } = self.parts();
-        let home = Home {
-            executor: Arc::downgrade(executor),
-            jobs: Arc::downgrade(jobs),
-            steering: Arc::clone(steering),
-        };
+        // The pool owns its handlers, so a handler must not own its pool.
+        let (home, jobs) = (Arc::downgrade(&self.0.inner), &self.inner().jobs);
+        let runtime = Context::capture(false, true);
         let handle = move |job: &J, attempt: &Attempt| {
-            handler(job, &JobContext { attempt, home: &home, pool: OnceCell::new() })
+            let run = || handler(job, &JobContext { attempt, home: &home, pool: OnceCell::new() });
+            if home.upgrade().is_none_or(|pool| pool.propagates_runtime()) {
+                runtime.enter(run)
+            } else {
+                run()
+            }
         };
         let problem = if !is_name(J::KIND) {
             NAME_RULE
@@ -48,33 +50,29 @@ impl Pool {
     /// Runs a job on the pool. Unlike a closure, a job that does not fit can be stored.
     #[inline]
     pub fn dispatch<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
-        if self.parts().jobs.run_from_memory::<J>() {
-            self.offer(job, |job| Some(job), Fresh)
-        } else {
-            self.offer_by_route(job, |job| Some(job), Fresh)
-        }
+        Ok(self.offer_job(job).place()?.placement)
     }
 
     /// [`dispatch`](Self::dispatch) for async code: it never blocks the thread or runs the job on it.
     ///
     /// If the future is dropped while the job is being stored, the job may still be stored.
     pub async fn dispatch_async<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
-        self.offer_async(job, |job| Some(job), Fresh, self.parts().jobs.run_from_memory::<J>())
-            .await
+        Ok(self.offer_job(job).place_async().await?.placement)
     }
-}
 
-/// A handler's way back to its pool, which owns the handler and so must not be owned by it.
-struct Home {
-    executor: Weak<Executor>,
-    jobs: Weak<Jobs>,
-    steering: Arc<Steering>,
+    #[inline(always)]
+    fn offer_job<J: Job>(&self, task: J) -> Offer<'_, J, impl FnOnce(J) -> Fresh<J>> {
+        let (pool, request) = (self.inner(), self.request(Kind::Job));
+        let may_go_straight_in = pool.jobs.run_from_memory::<J>();
+        let wrap = |job| Fresh(job, Arc::clone(&pool.jobs));
+        Offer { pool, request, task, as_job: |job| Some(job), may_go_straight_in, wrap }
+    }
 }
 
 /// What a handler knows of the attempt that it is making.
 pub struct JobContext<'a> {
     attempt: &'a Attempt,
-    home: &'a Home,
+    home: &'a Weak<PoolInner>,
     pool: OnceCell<Pool>,
 }
 
@@ -91,13 +89,8 @@ impl JobContext<'_> {
 
     /// The pool that the job is running in. Neither this nor its clones keep the pool open.
     pub fn pool(&self) -> &Pool {
-        self.pool.get_or_init(|| {
-            let Home { executor, jobs, steering } = self.home;
-            let (executor, jobs) =
-                executor.upgrade().zip(jobs.upgrade()).expect("whoever runs a job holds its pool");
-            let parts = Parts { executor, jobs, steering: Arc::clone(steering) };
-            Pool(Arc::new(Face { parts, label: None, owner: None }))
-        })
+        self.pool
+            .get_or_init(|| Pool::borrowing(self.home.upgrade().expect("a pool outlives its jobs")))
     }
 }
 

@@ -1,25 +1,24 @@
 //! Any number of fallible tasks, waited for together.
-//!
-//! Each task holds a share of the group, and the group is done when the last share is dropped.
-//! Shares come in bundles with a count of their own, so that the spawner and the workers do not
-//! fight over one counter.
 
-use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use brimful_core::abi::panics::contain;
+use crossbeam::utils::CachePadded;
 
 use super::Pool;
 use super::submit::Placement;
 use crate::error::{Rejected, TaskError};
-use crate::task::{Context, Lost, Notice, Notify, Outcome, Work};
-use crate::util::sync::lock;
-use crate::wait::{Latch, Mode, drive};
-
-const LARGEST_BUNDLE: u64 = 256;
+use crate::executor::{Executor, TaskId, inline, removal};
+use crate::task::cancel::CancelFlag;
+use crate::task::{Ending, Lost, Notice, Notify, Outcome, Work};
+use crate::util::poison::lock;
+use crate::wait::{Mode, WaitGroup, drive};
 
 /// Tasks that are waited for together, from [`Pool::group`]. It keeps nothing of those that succeed.
+///
+/// Clones share the group, so its tasks can spawn more into it.
 ///
 /// ```
 /// # let pool = brimful::Pool::builder("example").policy("block").build()?;
@@ -35,9 +34,7 @@ const LARGEST_BUNDLE: u64 = 256;
 #[must_use = "a group's failures are seen only by waiting for it"]
 pub struct Group<E> {
     pool: Pool,
-    spawned: Cell<u64>,
-    shares: RefCell<Vec<Arc<Bundle<E>>>>,
-    open: Arc<Open<E>>,
+    shared: Arc<Shared<E>>,
 }
 
 /// Why one task of a group did not succeed.
@@ -62,113 +59,207 @@ impl<E: fmt::Display> fmt::Display for Failures<E> {
     }
 }
 
-struct Ledger<E> {
+/// The count of unfinished tasks comes first, next to the `Arc`'s own, which changes with it.
+#[repr(C)]
+struct Shared<E> {
+    tasks: WaitGroup,
+    spawned: AtomicU64,
+    /// Set once a group that fails fast has failed.
+    stopped: CachePadded<CancelFlag>,
+    fails_fast: AtomicBool,
+    must_cancel_the_rest: AtomicBool,
     failures: Mutex<Vec<(u64, Failure<E>)>>,
-    done: Latch,
+    executor: Arc<Executor>,
+    /// None of the group's tasks has a lower number in the executor than this.
+    first_number: u64,
 }
 
-/// Held by the group and by each bundle.
-struct Open<E>(Arc<Ledger<E>>);
-
-impl<E> Drop for Open<E> {
-    fn drop(&mut self) {
-        self.0.done.set();
+impl<E> Shared<E> {
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
-}
 
-/// Aligned, so that the bundle being filled shares no cache line with the one being emptied.
-#[repr(align(64))]
-struct Bundle<E>(Arc<Open<E>>);
+    fn queued_tasks(&self) -> Vec<TaskId> {
+        removal::find_queued(&self.executor, self.first_number, |task| {
+            task.group() == self.address()
+        })
+    }
 
-/// Dropping the share is the news.
-impl<E: Send> Notify for Bundle<E> {
-    fn notify(&self) {}
-}
-
-impl Pool {
-    /// Starts a group of tasks that each return `Result<(), E>`.
-    pub fn group<E: Send + 'static>(&self) -> Group<E> {
-        let ledger = Ledger { failures: Mutex::default(), done: Latch::default() };
-        Group {
-            pool: self.clone(),
-            spawned: Cell::new(0),
-            shares: RefCell::default(),
-            open: Arc::new(Open(Arc::new(ledger))),
+    #[cold]
+    fn record(&self, number: u64, failure: Failure<E>) {
+        lock(&self.failures).push((number, failure));
+        if self.fails_fast.load(Relaxed) && !self.stopped.is_set() {
+            self.stopped.set();
+            self.must_cancel_the_rest.store(true, Relaxed);
         }
     }
 }
 
+impl<E: Send> Notify for Shared<E> {
+    fn notify(&self) {
+        if self.must_cancel_the_rest.load(Relaxed) && self.must_cancel_the_rest.swap(false, Relaxed)
+        {
+            self.queued_tasks().into_iter().for_each(|id| _ = removal::cancel(&self.executor, id));
+        }
+        self.tasks.finish(1);
+    }
+}
+
 impl<E: Send + 'static> Group<E> {
-    /// Like [`Pool::execute`]. A task that is refused is not part of the group.
+    pub(super) fn new(pool: &Pool) -> Self {
+        let executor = Arc::clone(&pool.inner().executor);
+        let shared = Shared {
+            tasks: WaitGroup::default(),
+            spawned: AtomicU64::new(0),
+            stopped: CachePadded::default(),
+            fails_fast: AtomicBool::new(false),
+            must_cancel_the_rest: AtomicBool::new(false),
+            failures: Mutex::default(),
+            first_number: executor.next_number(),
+            executor,
+        };
+        Self { pool: pool.clone(), shared: Arc::new(shared) }
+    }
+
+    /// Has the group stop at its first failure.
+    ///
+    /// Its queued tasks are then dropped, its running ones see [`is_cancelled`](crate::is_cancelled),
+    /// and `spawn` drops its task and gives [`Placement::Discarded`]. Tasks that are dropped for this
+    /// reason are not among the failures.
+    ///
+    /// ```
+    /// # let pool = brimful::Pool::builder("example").policy("block").build()?;
+    /// let group = pool.group().fail_fast();
+    /// for chunk in (0..).take_while(|_| !group.has_stopped()) {
+    ///     group.spawn(move || if chunk == 3 { Err("damaged") } else { Ok(()) })?;
+    /// }
+    /// assert_eq!(group.wait().unwrap_err().0, [(3, brimful::Failure::Returned("damaged"))]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn fail_fast(self) -> Self {
+        self.shared.fails_fast.store(true, Relaxed);
+        self
+    }
+
+    /// Whether it [fails fast](Self::fail_fast), and has failed.
+    pub fn has_stopped(&self) -> bool {
+        self.shared.stopped.is_set()
+    }
+
+    /// Like [`Pool::execute`].
+    ///
+    /// # Errors
+    ///
+    /// If the pool refuses the task, which is then not part of the group.
     #[inline]
     pub fn spawn<F>(&self, task: F) -> Result<Placement, Rejected<F>>
     where
         F: FnOnce() -> Result<(), E> + Send + 'static,
     {
-        self.pool.offer(task, |_| None, self.enrol())
+        if self.has_stopped() {
+            return Ok(Placement::Discarded);
+        }
+        let placed = self.pool.offer(task, self.enrol()).place()?;
+        self.shared.tasks.announce_task();
+        Ok(placed.placement)
     }
 
-    /// Like [`Pool::execute_async`]. A task that is refused is not part of the group.
+    /// Like [`Pool::execute_async`].
+    ///
+    /// # Errors
+    ///
+    /// If the pool refuses the task, which is then not part of the group.
     pub fn spawn_async<F>(&self, task: F) -> impl Future<Output = Result<Placement, Rejected<F>>>
     where
         F: FnOnce() -> Result<(), E> + Send + 'static,
     {
-        self.pool.offer_async(task, |_| None, self.enrol(), true)
+        let offer = self.pool.offer(task, self.enrol());
+        async move {
+            if self.has_stopped() {
+                return Ok(Placement::Discarded);
+            }
+            let placed = offer.place_async().await?;
+            self.shared.tasks.announce_task();
+            Ok(placed.placement)
+        }
     }
 
-    /// Blocks until every task has ended. Do not call it from a task of the same pool.
+    /// Blocks until every task has ended, including those that they spawn. It does not wait for
+    /// clones of the group to be dropped.
+    ///
+    /// On one of the pool's own workers, the group's tasks that have not started are run right here.
+    ///
+    /// # Errors
+    ///
+    /// The failures, each of which goes to one waiter. One of the group's own tasks cannot wait for
+    /// it, and at once gets [`TaskError::WaitsForItself`], numbered `u64::MAX`.
     pub fn wait(self) -> Result<(), Failures<E>> {
-        drive(self.finish(Mode::Blocking))
+        let shared = &self.shared;
+        self.refuse_to_wait_for_itself()?;
+        if shared.executor.is_own_worker() {
+            let help = |id| inline::help_with(&shared.executor, id);
+            shared.tasks.wait_helping(|| {
+                shared.queued_tasks().into_iter().filter(|&id| help(id)).count() > 0
+            });
+        } else {
+            drive(shared.tasks.wait(Mode::Blocking));
+        }
+        self.take_failures()
     }
 
-    /// [`wait`](Self::wait), without blocking the thread.
+    /// [`wait`](Self::wait), without blocking the thread or running a task on it.
+    ///
+    /// # Errors
+    ///
+    /// As for `wait`.
     pub async fn wait_async(self) -> Result<(), Failures<E>> {
-        self.finish(Mode::Async).await
+        self.refuse_to_wait_for_itself()?;
+        self.shared.tasks.wait(Mode::Async).await;
+        self.take_failures()
     }
 
-    async fn finish(self, mode: Mode) -> Result<(), Failures<E>> {
-        let ledger = Arc::clone(&self.open.0);
-        drop((self.shares, self.open));
-        ledger.done.wait(mode, None).await;
-        let mut failures = std::mem::take(&mut *lock(&ledger.failures));
+    fn refuse_to_wait_for_itself(&self) -> Result<(), Failures<E>> {
+        if self.shared.stopped.encloses_this_thread() {
+            return Err(Failures(vec![(u64::MAX, Failure::Task(TaskError::WaitsForItself))]));
+        }
+        Ok(())
+    }
+
+    fn take_failures(&self) -> Result<(), Failures<E>> {
+        let mut failures = std::mem::take(&mut *lock(&self.shared.failures));
         failures.sort_unstable_by_key(|(number, _)| *number);
         if failures.is_empty() { Ok(()) } else { Err(Failures(failures)) }
     }
 
     #[inline]
-    fn enrol<F>(&self) -> impl FnOnce(F) -> Member<F, E> + use<F, E> {
-        let number = self.spawned.replace(self.spawned.get() + 1);
-        let share = self.shares.borrow_mut().pop();
-        let share = share.unwrap_or_else(|| self.new_bundle(number));
-        move |task| Member { task, number, share }
+    fn enrol<F>(&self) -> impl FnOnce(F) -> Member<F, E> {
+        let number = self.shared.spawned.fetch_add(1, Relaxed);
+        move |task| {
+            self.shared.tasks.add(1);
+            Member { task, number, group: Arc::clone(&self.shared) }
+        }
     }
+}
 
-    #[cold]
-    fn new_bundle(&self, spawned: u64) -> Arc<Bundle<E>> {
-        let bundle = Arc::new(Bundle(Arc::clone(&self.open)));
-        let more = (0..spawned.min(LARGEST_BUNDLE)).map(|_| Arc::clone(&bundle));
-        self.shares.borrow_mut().extend(more);
-        bundle
+impl<E> Clone for Group<E> {
+    fn clone(&self) -> Self {
+        Self { pool: self.pool.clone(), shared: Arc::clone(&self.shared) }
     }
 }
 
 impl<E> fmt::Debug for Group<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Group").field("pool", &self.pool).field("spawned", &self.spawned).finish()
+        f.debug_struct("Group")
+            .field("pool", &self.pool)
+            .field("spawned", &self.shared.spawned)
+            .finish()
     }
 }
 
 struct Member<F, E> {
     task: F,
     number: u64,
-    share: Arc<Bundle<E>>,
-}
-
-impl<E> Bundle<E> {
-    #[cold]
-    fn record(&self, number: u64, failure: Failure<E>) {
-        lock(&self.0.0.failures).push((number, failure));
-    }
+    group: Arc<Shared<E>>,
 }
 
 impl<F, E> Work for Member<F, E>
@@ -176,26 +267,43 @@ where
     F: FnOnce() -> Result<(), E> + Send + 'static,
     E: Send + 'static,
 {
+    fn name() -> &'static str {
+        std::any::type_name::<F>()
+    }
+
+    fn group(&self) -> usize {
+        self.group.address()
+    }
+
     #[inline]
-    fn run(self, _: &Context, notice: &mut Option<Notice>) -> Outcome {
-        let outcome = match contain(self.task) {
+    fn run(self, ending: &mut Ending) -> Outcome {
+        if self.group.stopped.is_set() {
+            ending.notice = self.abandon(Lost::Cancelled);
+            return Outcome::Cancelled;
+        }
+        let Self { task, number, group } = self;
+        let result = group.stopped.run_task(|| contain(task));
+        ending.was_cancelled = group.stopped.is_set();
+        let outcome = match result {
             Ok(Ok(())) => Outcome::Completed,
             Ok(Err(error)) => {
-                self.share.record(self.number, Failure::Returned(error));
+                group.record(number, Failure::Returned(error));
                 Outcome::Failed
             }
             Err(panic) => {
-                self.share.record(self.number, Failure::Task(TaskError::Panicked(panic)));
+                group.record(number, Failure::Task(TaskError::Panicked(panic)));
                 Outcome::Panicked
             }
         };
-        *notice = Some(Notice::new(self.share));
+        ending.notice = Some(Notice::new(group));
         outcome
     }
 
-    fn abandon(self, why: Lost, _: &Context) -> Option<Notice> {
+    fn abandon(self, why: Lost) -> Option<Notice> {
         let _ = contain(|| drop(self.task));
-        self.share.record(self.number, Failure::Task(why.into()));
-        Some(Notice::new(self.share))
+        if !self.group.stopped.is_set() {
+            self.group.record(self.number, Failure::Task(why.into()));
+        }
+        Some(Notice::new(self.group))
     }
 }

@@ -1,23 +1,25 @@
-//! Finds the way for a task that has no place yet: the one routine of every caller, thread or async.
+//! Decides what becomes of a task that found no room: it asks the pool's policies in order, and
+//! carries out the first verdict that it can. A new verdict is handled in [`Submission::carry_out`].
 //!
 //! Under overload this runs millions of times a second, and most verdicts take no waiting. So a
-//! [`Route`] goes as far as it can as plain code, and only [`Route::wait`] is async.
+//! [`Submission`] goes as far as it can as plain code, and only [`Submission::wait`] is async.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::Guard;
-use brimful_core::{Caller, JobId, Overflow, Storage, Verdict};
+use brimful_core::{Caller, JobId, Overflow, Reason, Storage, Verdict};
 
-use crate::error::{Cause, TaskError};
-use crate::executor::{Doomed, Place, Refusal};
+use super::inner::{InForce, PoolInner};
+use crate::error::{Cause, Rejection, TaskError};
+use crate::executor::inline::CallerRun;
+use crate::executor::permit::wait_for_permit;
+use crate::executor::{Overload, Permit, Refusal, Request, report};
 use crate::jobs::Storable;
-use crate::plugin::Link;
-use crate::pool::parts::Parts;
-use crate::pool::plan::Plan;
-use crate::stats::Count;
-use crate::task::{Lost, Task};
+use crate::stats::Counter;
+use crate::util::clock::{NEVER, has_passed, now};
+use crate::util::stack;
 use crate::wait::{Mode, timer};
 
 const DEEPEST_NESTING: u32 = 32;
@@ -25,250 +27,325 @@ const DEEPEST_NESTING: u32 = 32;
 // How many tasks this thread is running or evicting as their caller, one inside another.
 thread_local!(static NESTING: Cell<u32> = const { Cell::new(0) });
 
-/// What to do with the task. The details stay in the [`Route`], so that this fits in a register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
-    /// Put it in the route's place.
-    Fill,
-    RunOnCaller,
+/// What the submitter does with its task.
+pub(super) enum Decision<'a> {
+    Fill(Permit),
+    /// Take the place of a queued task. If there is none, call [`Submission::resume`].
+    Evict,
+    /// Fill a permit of another pool.
+    Forward(Permit),
+    RunOnCaller(CallerRun<'a>),
     Discard,
-    /// Nothing: it has been stored.
-    Stored,
-    /// Give it back, with the route's cause.
-    Reject,
-    /// Call [`Route::wait`].
-    Wait,
+    Stored(JobId),
+    Reject(Rejection),
 }
 
-/// What a route is about to wait for.
-enum Awaited {
+/// Where the walk along the chain has stopped.
+pub(super) enum Step<'a> {
+    Decided(Decision<'a>),
+    /// Call [`Submission::wait`].
+    Wait(Awaited),
+}
+
+pub(super) enum Awaited {
     Room(Duration),
     /// The store, which is given this reason.
     Store(&'static str),
 }
 
-/// One submission's way along the chain.
-pub(crate) struct Route<'a> {
-    parts: &'a Parts,
+/// One task's way along the chain.
+pub(super) struct Submission<'a> {
+    pool: &'a PoolInner,
     mode: Mode,
-    label: Option<&'a str>,
+    request: Request<'a>,
     job_kind: Option<&'static str>,
     /// A submission ends on the chain that it began with, whatever is reloaded meanwhile.
-    plan: Guard<Arc<Plan>>,
+    in_force: Guard<Arc<InForce>>,
     /// How many policies have been asked.
     asked: usize,
-    awaited: Option<Awaited>,
-    pub(crate) cause: Cause,
-    pub(crate) stored: Option<JobId>,
-    pub(crate) place: Option<Place<'a>>,
-    /// The task that gave up the place.
-    victim: Doomed<'a>,
+    /// The pool as it last was, when the task found no room.
+    overload: Option<Overload>,
+    /// Why the last verdict could not be carried out.
+    cause: Option<Cause>,
+    /// The position of the last policy that gave a verdict.
+    decider: Option<usize>,
 }
 
-impl<'a> Route<'a> {
+impl<'a> Submission<'a> {
     #[inline(always)]
-    pub(crate) fn new(parts: &'a Parts, mode: Mode, label: Option<&'a str>) -> Self {
+    pub(super) fn new(pool: &'a PoolInner, mode: Mode, request: Request<'a>) -> Self {
+        let in_force = pool.in_force.load();
         Self {
-            parts,
+            pool,
             mode,
-            label,
+            request,
             job_kind: None,
-            plan: parts.steering.plan.load(),
+            in_force,
             asked: 0,
-            awaited: None,
-            cause: Cause::Full,
-            stored: None,
-            place: None,
-            victim: Doomed::nobody(&parts.executor),
+            overload: None,
+            cause: None,
+            decider: None,
         }
     }
 
-    pub(crate) fn start(&mut self, job: Option<&mut dyn Storable>) -> Way {
+    /// `refusal` is the executor's answer, if it has been asked already.
+    pub(super) fn start(
+        &mut self,
+        refusal: Option<Refusal>,
+        job: Option<&mut dyn Storable>,
+    ) -> Step<'a> {
+        if self.pool.executor.is_forked() {
+            return self.reject_as(Cause::Forked);
+        }
+        if !self.request.has_valid_tenant() {
+            return self.reject_as(Cause::TenantTooLong);
+        }
         if let Some(job) = job {
             self.job_kind = Some(job.kind());
-            if !self.parts.jobs.knows(job) {
+            if !self.pool.jobs.knows(job) {
                 return self.reject_as(Cause::UnknownKind);
             }
-            if self.parts.jobs.stores_all() && !self.parts.executor.is_closed() {
-                self.asked = usize::MAX;
-                return self.wait_for(Awaited::Store("dispatched"));
+            if self.pool.jobs.stores_all() && !self.pool.executor.is_closed() {
+                return Step::Wait(Awaited::Store("dispatched"));
             }
         }
-        self.try_for_place().unwrap_or_else(|| self.ask_policies())
-    }
-
-    /// Call once the place is filled: the evicted task's destructor may submit in its turn.
-    #[inline(always)]
-    pub(crate) fn drop_victim(&mut self) {
-        nested(|| self.victim.abandon());
+        let answer = refusal.map_or_else(|| self.pool.executor.permit(&self.request), Err);
+        self.take(answer).unwrap_or_else(|| self.ask_policies())
     }
 
     /// Waits for room or the store, as often as the chain says to.
-    pub(crate) async fn wait(&mut self, mut job: Option<&mut dyn Storable>) -> Way {
-        let Parts { executor, jobs, .. } = self.parts;
-        let mut way = Way::Wait;
-        while let Some(awaited) = self.awaited.take() {
-            let found = match (awaited, job.as_deref_mut()) {
+    pub(super) async fn wait(
+        &mut self,
+        mut step: Step<'a>,
+        mut job: Option<&mut dyn Storable>,
+    ) -> Decision<'a> {
+        loop {
+            let awaited = match step {
+                Step::Decided(decision) => return decision,
+                Step::Wait(awaited) => awaited,
+            };
+            let next = match (awaited, job.as_deref_mut()) {
                 (Awaited::Room(limit), _) => {
-                    let answer = executor.wait_for_place(self.mode, limit).await;
-                    self.take(answer).or_else(|| self.pass(Cause::TimedOut))
+                    match wait_for_permit(&self.pool.executor, &self.request, self.mode, limit)
+                        .await
+                    {
+                        Some(answer) => self.take(answer),
+                        None if has_passed(self.request.deadline) => self.pass(Cause::TooLate),
+                        None => self.pass(Cause::TimedOut),
+                    }
                 }
                 (Awaited::Store(reason), Some(job)) => {
-                    let answer = jobs.store(job, reason, self.mode).await;
+                    let answer = self.pool.jobs.store(job, reason, self.mode).await;
                     self.hear_from_store(answer)
                 }
                 (Awaited::Store(_), None) => self.pass(Cause::NotAJob),
             };
-            way = found.unwrap_or_else(|| self.ask_policies());
+            step = next.unwrap_or_else(|| self.ask_policies());
         }
-        way
     }
 
     #[inline]
-    fn ask_policies(&mut self) -> Way {
-        while let Some(link) = self.plan.chain.links.get(self.asked) {
-            let (verdict, has_store) = (self.ask(link), link.info.storage != Storage::None);
+    fn ask_policies(&mut self) -> Step<'a> {
+        while self.asked < self.in_force.plan.chain.links.len() {
+            let (at, verdict) = (self.asked, self.ask(self.asked));
             self.asked += 1;
-            let way = match verdict {
-                Some(Verdict::Next) => None,
-                Some(verdict) => {
-                    self.try_for_place().or_else(|| self.carry_out(verdict, has_store))
-                }
+            if verdict == Some(Verdict::Next) {
+                continue;
+            }
+            self.decider = Some(at);
+            let step = match verdict {
+                // Room may have come while the policy thought.
+                Some(verdict) => self.try_for_room().or_else(|| self.carry_out(verdict, at)),
                 None => self.pass(Cause::PolicyPanicked),
             };
-            if let Some(way) = way {
-                return way;
+            if let Some(step) = step {
+                return step;
             }
         }
-        self.try_for_place().unwrap_or_else(|| self.reject())
+        self.try_for_room().unwrap_or_else(|| self.reject())
     }
 
     /// `None` if the policy panicked.
     #[inline(always)]
-    fn ask(&self, link: &Link) -> Option<Verdict> {
-        let executor = &self.parts.executor;
-        let load = executor.load();
+    fn ask(&self, at: usize) -> Option<Verdict> {
+        let (executor, plan) = (&self.pool.executor, &self.in_force.plan);
+        let (link, settings) = (&plan.chain.links[at], &plan.settings);
+        let overload = self.overload.expect("policies are asked only once there is no room");
         let caller = match self.mode {
             Mode::Async => Caller::Async,
             Mode::Blocking if executor.is_own_thread() => Caller::Worker,
             Mode::Blocking => Caller::Thread,
         };
-        let overflow = Overflow::new(self.parts.name())
-            .with_label(self.label)
+        let time_left =
+            (overload.deadline != NEVER).then(|| overload.deadline.saturating_sub(now()));
+        let overflow = Overflow::new(self.pool.name())
+            .with_label(self.request.label_name())
+            .with_tenant(self.request.tenant)
             .with_job_kind(self.job_kind)
             .with_caller(caller)
-            .with_sizes(load.core_threads, load.max_threads, load.queue_capacity)
-            .with_load(load.threads, load.tasks.saturating_sub(load.threads), load.waiters);
+            .with_reason(overload.reason)
+            .with_expected_wait(Duration::from_nanos(overload.expected_wait))
+            .with_time_left(time_left.map(Duration::from_nanos))
+            .with_sizes(settings.core_threads, settings.max_threads, settings.queue_capacity)
+            .with_load(overload.threads, overload.queued, executor.waiting_callers());
         let verdict = link.instance.decide(&overflow);
+        self.in_force.verdict_counts[at].add(name_of(verdict));
         if verdict.is_none() {
             let which = format_args!("`{}` panicked", link.info.name);
-            executor.tally().lose(Count::PolicyPanics, self.label, &which);
+            executor.counters().lose(Counter::PolicyPanics, self.request.label_name(), &which);
         }
         verdict
     }
 
     /// `None` moves on to the next policy.
     #[inline(always)]
-    fn carry_out(&mut self, verdict: Verdict, has_store: bool) -> Option<Way> {
-        let executor = &self.parts.executor;
+    fn carry_out(&mut self, verdict: Verdict, at: usize) -> Option<Step<'a>> {
+        let executor = &*self.pool.executor;
+        let has_store = self.in_force.plan.chain.links[at].info.storage != Storage::None;
         match verdict {
             Verdict::Reject => Some(self.reject()),
             Verdict::Discard => {
-                executor.tally().lose(Count::Discarded, self.label, &TaskError::Discarded);
-                Some(Way::Discard)
+                executor.counters().lose(
+                    Counter::Discarded,
+                    self.request.label_name(),
+                    &TaskError::Discarded,
+                );
+                Some(Step::Decided(Decision::Discard))
             }
             Verdict::RunOnCaller if self.mode == Mode::Async => self.pass(Cause::AsyncCaller),
             Verdict::RunOnCaller if timer::is_current_thread() => self.pass(Cause::OwnWorker),
-            Verdict::RunOnCaller | Verdict::EvictOldest if NESTING.get() >= DEEPEST_NESTING => {
+            Verdict::RunOnCaller | Verdict::EvictOldest
+                if NESTING.get() >= DEEPEST_NESTING || stack::is_low() =>
+            {
                 self.pass(Cause::NestedTooDeep)
             }
-            Verdict::RunOnCaller => Some(Way::RunOnCaller),
-            Verdict::EvictOldest => {
-                let answer = executor.evict_oldest(&mut self.victim);
-                self.take(answer).or_else(|| self.pass(Cause::NothingToEvict))
-            }
+            Verdict::RunOnCaller if has_passed(self.request.deadline) => self.pass(Cause::TooLate),
+            Verdict::RunOnCaller => match CallerRun::begin(executor, &self.request) {
+                Some(run) => Some(Step::Decided(Decision::RunOnCaller(run))),
+                None => self.pass(Cause::OverShare),
+            },
+            Verdict::EvictOldest => Some(Step::Decided(Decision::Evict)),
             Verdict::Wait(_) if !executor.may_be_awaited() => self.pass(Cause::OwnWorker),
-            Verdict::Wait(limit) => Some(self.wait_for(Awaited::Room(limit))),
-            Verdict::Store if has_store => Some(self.wait_for(Awaited::Store("overflow"))),
+            Verdict::Wait(limit) => Some(Step::Wait(Awaited::Room(limit))),
+            Verdict::Store if has_store => Some(Step::Wait(Awaited::Store("overflow"))),
             Verdict::Store => self.pass(Cause::NoStore),
+            Verdict::Forward => self.forward(at),
             _ => None,
         }
     }
 
-    fn hear_from_store(&mut self, answer: Result<JobId, Cause>) -> Option<Way> {
+    /// Goes on after an eviction that the executor refused.
+    pub(super) fn resume(&mut self, refusal: Refusal) -> Step<'a> {
+        let step = self.take(Err(refusal)).or_else(|| self.pass(Cause::NothingToEvict));
+        step.unwrap_or_else(|| self.ask_policies())
+    }
+
+    /// The request, with the config's deadline as it stood at the first try.
+    pub(super) fn request(&self) -> &Request<'a> {
+        &self.request
+    }
+
+    /// A job belongs to its pool's handlers and store, and a cap would not hold in another pool.
+    fn forward(&self, at: usize) -> Option<Step<'a>> {
+        if self.job_kind.is_some() || self.overload?.has_cap {
+            return None;
+        }
+        let target = self.pool.sibling(self.in_force.plan.chain.links[at].forwards_to.as_ref()?)?;
+        let label = self.request.label_name().map(|name| target.label(name));
+        let permit = target.permit(&Request { label: label.as_ref(), ..self.request }).ok()?;
+        self.pool.executor.counters().add(Counter::Forwarded, 1);
+        Some(Step::Decided(Decision::Forward(permit)))
+    }
+
+    fn hear_from_store(&mut self, answer: Result<JobId, Cause>) -> Option<Step<'a>> {
         match answer {
-            Ok(id) => {
-                self.stored = Some(id);
-                Some(Way::Stored)
-            }
+            Ok(id) => Some(Step::Decided(Decision::Stored(id))),
             Err(cause @ (Cause::MayStillRun(_) | Cause::ShutDown)) => Some(self.reject_as(cause)),
             // A job that must be stored first must not run from memory instead.
-            Err(cause) if self.asked == usize::MAX => Some(self.reject_as(cause)),
+            Err(cause) if self.overload.is_none() => Some(self.reject_as(cause)),
             Err(cause) => self.pass(cause),
         }
     }
 
-    /// `None` if the pool is full.
+    /// `None` if there is still none.
     #[inline(always)]
-    fn try_for_place(&mut self) -> Option<Way> {
-        self.take(self.parts.executor.admit())
+    fn try_for_room(&mut self) -> Option<Step<'a>> {
+        if self.pool.executor.is_known_to_be_full(&self.request) {
+            return None;
+        }
+        self.take(self.pool.executor.permit(&self.request))
     }
 
     #[inline(always)]
-    fn take(&mut self, answer: Result<Place<'a>, Refusal>) -> Option<Way> {
+    fn take(&mut self, answer: Result<Permit, Refusal>) -> Option<Step<'a>> {
         match answer {
-            Ok(place) => {
-                self.place = Some(place);
-                Some(Way::Fill)
+            Ok(permit) => Some(Step::Decided(Decision::Fill(permit))),
+            Err(Refusal::NoRoom(overload)) => {
+                // The config's deadline counts from the first try, however long the chain takes.
+                self.request.deadline = overload.deadline;
+                self.overload = Some(overload);
+                None
             }
-            Err(Refusal::Full) => None,
             Err(Refusal::Closed) => Some(self.reject_as(Cause::ShutDown)),
+            Err(Refusal::Forked) => Some(self.reject_as(Cause::Forked)),
             Err(Refusal::NoThread(kind)) => Some(self.reject_as(Cause::NoThread(kind))),
         }
     }
 
-    fn wait_for(&mut self, awaited: Awaited) -> Way {
-        self.awaited = Some(awaited);
-        Way::Wait
-    }
-
     /// Notes why a verdict cannot be carried out.
-    fn pass(&mut self, cause: Cause) -> Option<Way> {
-        self.cause = cause;
+    fn pass(&mut self, cause: Cause) -> Option<Step<'a>> {
+        self.cause = Some(cause);
         None
     }
 
-    fn reject_as(&mut self, cause: Cause) -> Way {
-        self.cause = cause;
+    /// Refuses for a cause that is no policy's doing.
+    fn reject_as(&mut self, cause: Cause) -> Step<'a> {
+        (self.cause, self.decider) = (Some(cause), None);
         self.reject()
     }
 
     #[inline]
-    fn reject(&self) -> Way {
-        self.parts.executor.tally().lose(Count::Rejected, self.label, &self.cause);
-        Way::Reject
+    fn reject(&mut self) -> Step<'a> {
+        let reason = self.overload.map(|overload| overload.reason);
+        let cause = self.cause.take().unwrap_or(match reason {
+            Some(Reason::OverShare) => Cause::OverShare,
+            Some(Reason::TooLate) => Cause::TooLate,
+            _ => Cause::Full,
+        });
+        if cause != Cause::Forked {
+            report::note_rejection(&self.pool.executor, &self.request);
+            self.pool.executor.counters().reject(self.request.label_name(), &cause);
+        }
+        let policy = self.decider.map(|at| Arc::clone(&self.in_force.plan.chain.links[at].name));
+        let overload = self.overload.map(|it| (it.reason, Duration::from_nanos(it.expected_wait)));
+        Step::Decided(Decision::Reject(Rejection::new(
+            Arc::clone(self.pool.name()),
+            cause,
+            policy,
+            overload,
+        )))
     }
 }
 
-/// `body` does not unwind.
+/// What a verdict is called in the statistics.
+fn name_of(verdict: Option<Verdict>) -> &'static str {
+    match verdict {
+        Some(Verdict::Reject) => "reject",
+        Some(Verdict::Discard) => "discard",
+        Some(Verdict::RunOnCaller) => "run_on_caller",
+        Some(Verdict::EvictOldest) => "evict_oldest",
+        Some(Verdict::Wait(_)) => "wait",
+        Some(Verdict::Store) => "store",
+        Some(Verdict::Forward) => "forward",
+        Some(_) => "next",
+        None => "panicked",
+    }
+}
+
+/// Runs or drops a task as its caller, which may submit in its turn. `body` does not unwind.
 #[inline(always)]
-fn nested(body: impl FnOnce()) {
+pub(super) fn nested(body: impl FnOnce()) {
     NESTING.set(NESTING.get() + 1);
     body();
     NESTING.set(NESTING.get() - 1);
-}
-
-impl Parts {
-    #[inline]
-    pub(crate) fn run_on_caller(&self, mut task: Task) {
-        self.executor.tally().add(Count::RanOnCaller, 1);
-        task.claim();
-        nested(|| _ = task.run(self.executor.context(), &mut None));
-    }
-
-    #[inline]
-    pub(crate) fn discard(&self, mut task: Task) {
-        task.claim();
-        task.abandon(Lost::Discarded, self.executor.context());
-    }
 }

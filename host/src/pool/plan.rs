@@ -9,7 +9,7 @@ use crate::config::settings::{Settings, StoreJobs};
 use crate::config::{PoolConfig, canonical_name};
 use crate::error::ConfigError;
 use crate::plugin::{Chain, Find};
-use crate::pool::info::PoolInfo;
+use crate::pool::PoolInfo;
 
 pub(crate) struct Plan {
     config: PoolConfig,

@@ -1,224 +1,195 @@
-//! The ways to give a pool a closure.
+//! How a task gets from its caller to wherever it goes, whichever way it was submitted.
 //!
-//! Each finds a place first and erases the task's type last, so a task that is refused goes back to
+//! A place is found first and the task's type is erased last, so a task that is refused goes back to
 //! its caller as it came.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use brimful_core::JobId;
-use tracing::Span;
-use tracing::level_filters::LevelFilter;
 
-use super::Pool;
-use crate::error::{Cause, OffloadError, Rejected};
-use crate::executor::Place;
-use crate::handle::{TaskHandle, promise};
+use super::inner::PoolInner;
+use super::overflow::{Decision, Step, Submission, nested};
+use crate::error::Rejected;
+use crate::executor::{Executor, Refusal, Request, TaskId, removal};
 use crate::jobs::Storable;
-use crate::pool::overflow::{Route, Way};
-use crate::task::{Closure, Spanned, Work, erase};
-use crate::wait::{Mode, drive, linger};
+use crate::task::{Context, Lost, Task, Work};
+use crate::wait::{Mode, drive, share_the_runtime};
 
 /// Where a task went.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// assert_eq!(pool.execute(|| ())?, brimful::Placement::Accepted);
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
     /// To a thread or the queue. It is in memory only.
     Accepted,
-    /// The pool was full, and the caller has run it.
+    /// The pool had no room, and the caller has run it.
     RanOnCaller,
-    /// The pool was full, and the task has been dropped.
+    /// It has been dropped, as the pool had no room or its group has stopped.
     Discarded,
+    /// The pool had no room, and another pool has accepted it.
+    Forwarded,
     /// To the store, where it is committed and synced.
     Stored(JobId),
 }
 
-/// Shows a task as a job, if it is one.
-pub(super) type AsJob<F> = fn(&mut F) -> Option<&mut dyn Storable>;
+/// A placement, and for a task that is queued, where to find it.
+pub(super) struct Placed {
+    pub(super) placement: Placement,
+    pub(super) id: Option<TaskId>,
+    pub(super) forwarded_to: Option<Arc<Executor>>,
+}
 
-impl Pool {
-    /// Runs a closure on the pool. If the pool is full, its policies decide, and may make this block.
-    ///
-    /// A closure of up to 40 bytes takes no allocation.
-    #[inline]
-    pub fn execute<F>(&self, task: F) -> Result<Placement, Rejected<F>>
-    where
-        F: FnOnce() + Send + 'static,
-    {
-        self.offer(task, |_| None, Closure)
-    }
-
-    /// [`execute`](Self::execute) for async code: it never blocks the thread or runs the task on it.
-    #[inline]
-    pub fn execute_async<F>(&self, task: F) -> impl Future<Output = Result<Placement, Rejected<F>>>
-    where
-        F: FnOnce() + Send + 'static,
-    {
-        self.offer_async(task, |_| None, Closure, true)
-    }
-
-    /// Like [`execute`](Self::execute), and gives a handle to the result.
-    #[inline]
-    pub fn submit<F, T>(&self, task: F) -> Result<TaskHandle<T>, Rejected<F>>
-    where
-        F: FnOnce() -> T + Send + 'static,
-        T: Send + 'static,
-    {
-        let mut handle = None;
-        self.offer(task, |_| None, |task| self.promise(task, &mut handle))?;
-        Ok(handle.expect("a task that is not refused has a handle"))
-    }
-
-    /// [`submit`](Self::submit) for async code: it never blocks the thread or runs the task on it.
-    pub async fn submit_async<F, T>(&self, task: F) -> Result<TaskHandle<T>, Rejected<F>>
-    where
-        F: FnOnce() -> T + Send + 'static,
-        T: Send + 'static,
-    {
-        let mut handle = None;
-        self.offer_async(task, |_| None, |task| self.promise(task, &mut handle), true).await?;
-        Ok(handle.expect("a task that is not refused has a handle"))
-    }
-
-    /// Runs a closure on the pool and gives its result, on any runtime.
-    ///
-    /// Dropping the future cancels the task, if it has not started.
-    pub async fn offload<F, T>(&self, task: F) -> Result<T, OffloadError<F>>
-    where
-        F: FnOnce() -> T + Send + 'static,
-        T: Send + 'static,
-    {
-        struct CancelOnDrop<T>(TaskHandle<T>);
-        impl<T> Drop for CancelOnDrop<T> {
-            fn drop(&mut self) {
-                self.0.cancel();
-            }
-        }
-        let mut task = CancelOnDrop(self.submit_async(task).await.map_err(OffloadError::Rejected)?);
-        linger(|| task.0.is_finished()).await;
-        (&mut task.0).await.map_err(OffloadError::Task)
-    }
-
-    fn promise<F, T>(&self, task: F, handle: &mut Option<TaskHandle<T>>) -> impl Work + use<F, T>
-    where
-        F: FnOnce() -> T + Send + 'static,
-        T: Send + 'static,
-    {
-        let (work, promised) = promise(task, &self.parts().executor);
-        *handle = Some(promised);
-        work
-    }
-
-    /// Places a task for a thread. `wrap` is called unless the task is refused or stored.
+impl Placed {
     #[inline(always)]
-    pub(super) fn offer<F, W: Work>(
-        &self,
-        task: F,
-        as_job: AsJob<F>,
-        wrap: impl FnOnce(F) -> W,
-    ) -> Result<Placement, Rejected<F>> {
-        match self.parts().executor.admit_quickly() {
-            Some(place) => Ok(self.fill(place, wrap(task))),
-            None => self.offer_by_route(task, as_job, wrap),
-        }
+    fn new(placement: Placement, id: Option<TaskId>) -> Self {
+        Self { placement, id, forwarded_to: None }
+    }
+}
+
+/// A caller's closure or job, on its way to a pool.
+pub(super) struct Offer<'a, F, Wrap> {
+    pub(super) pool: &'a PoolInner,
+    pub(super) request: Request<'a>,
+    pub(super) task: F,
+    /// Shows the task as a job, if it is one.
+    pub(super) as_job: fn(&mut F) -> Option<&mut dyn Storable>,
+    /// Whether it simply takes a place if there is one. A job may have to be stored first.
+    pub(super) may_go_straight_in: bool,
+    /// Called unless the task is refused or stored. It may run under the pool's lock.
+    pub(super) wrap: Wrap,
+}
+
+impl<F, W: Work, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
+    /// Places the task for a thread.
+    #[inline(always)]
+    pub(super) fn place(self) -> Result<Placed, Rejected<F>> {
+        self.try_straight_in().or_else(|(offer, refusal)| offer.ask_policies(refusal))
     }
 
-    /// Places a task for a future.
+    /// Places the task for a future.
     #[inline(always)]
-    pub(super) async fn offer_async<F, W: Work>(
-        &self,
-        task: F,
-        as_job: AsJob<F>,
-        wrap: impl FnOnce(F) -> W,
-        may_skip_route: bool,
-    ) -> Result<Placement, Rejected<F>> {
-        if may_skip_route && let Some(place) = self.parts().executor.admit_quickly() {
-            return Ok(self.fill(place, wrap(task)));
-        }
+    pub(super) async fn place_async(self) -> Result<Placed, Rejected<F>> {
+        share_the_runtime().await;
         // Boxed, as every caller would otherwise pay to move a future that few of them need.
-        Box::pin(self.offer_by_route_async(task, as_job, wrap)).await
+        let asking = match self.try_straight_in() {
+            Ok(placed) => return Ok(placed),
+            Err((offer, refusal)) => Box::pin(offer.ask_policies_async(refusal)),
+        };
+        asking.await
     }
 
-    async fn offer_by_route_async<F, W: Work>(
-        &self,
-        mut task: F,
-        as_job: AsJob<F>,
-        wrap: impl FnOnce(F) -> W,
-    ) -> Result<Placement, Rejected<F>> {
-        let mut route = Route::new(self.parts(), Mode::Async, self.0.label.as_deref());
-        let way = match route.start(as_job(&mut task)) {
-            Way::Wait => route.wait(as_job(&mut task)).await,
-            way => way,
+    #[inline(always)]
+    fn try_straight_in(self) -> Result<Placed, (Self, Option<Refusal>)> {
+        if !self.may_go_straight_in || !self.request.has_valid_tenant() {
+            return Err((self, None));
+        }
+        let (executor, request) = (&self.pool.executor, self.request);
+        let submitted = if Context::may_exist() {
+            self.submit_in_context()
+        } else {
+            executor.submit(&request, self, Self::into_task)
         };
-        self.follow(way, &mut route, task, wrap)
+        match submitted {
+            Ok(id) => Ok(Placed::new(Placement::Accepted, Some(id))),
+            Err((offer, refusal)) => Err((offer, Some(refusal))),
+        }
+    }
+
+    #[inline(never)]
+    fn submit_in_context(self) -> Result<TaskId, (Self, Refusal)> {
+        let (executor, request) = (&self.pool.executor, self.request);
+        let submitted = executor.submit(&request, self.with_context(), Self::make_task);
+        submitted.map_err(|((offer, _), refusal)| (offer, refusal))
     }
 
     /// Kept out of line, so that the common case stays small.
     #[inline(never)]
-    pub(super) fn offer_by_route<F, W: Work>(
-        &self,
-        mut task: F,
-        as_job: AsJob<F>,
-        wrap: impl FnOnce(F) -> W,
-    ) -> Result<Placement, Rejected<F>> {
-        let mut route = Route::new(self.parts(), Mode::Blocking, self.0.label.as_deref());
-        let way = match route.start(as_job(&mut task)) {
-            Way::Wait => drive(route.wait(as_job(&mut task))),
-            way => way,
-        };
-        self.follow(way, &mut route, task, wrap)
-    }
-
-    #[inline(always)]
-    fn follow<F, W: Work>(
-        &self,
-        way: Way,
-        route: &mut Route<'_>,
-        task: F,
-        wrap: impl FnOnce(F) -> W,
-    ) -> Result<Placement, Rejected<F>> {
-        let parts = self.parts();
-        match way {
-            Way::Fill => {
-                let placement =
-                    self.fill(route.place.take().expect("the way is to fill"), wrap(task));
-                route.drop_victim();
-                Ok(placement)
-            }
-            Way::RunOnCaller => {
-                parts.run_on_caller(erase(wrap(task)));
-                Ok(Placement::RanOnCaller)
-            }
-            Way::Discard => {
-                parts.discard(erase(wrap(task)));
-                Ok(Placement::Discarded)
-            }
-            Way::Stored => Ok(Placement::Stored(route.stored.expect("the way is stored"))),
-            Way::Reject | Way::Wait => {
-                let cause = std::mem::replace(&mut route.cause, Cause::Full);
-                Err(Rejected::new(Arc::clone(parts.name()), cause, task))
-            }
+    fn ask_policies(mut self, refusal: Option<Refusal>) -> Result<Placed, Rejected<F>> {
+        let mut submission = Submission::new(self.pool, Mode::Blocking, self.request);
+        let mut step = submission.start(refusal, (self.as_job)(&mut self.task));
+        loop {
+            let decision = match step {
+                Step::Decided(decision) => decision,
+                step => drive(submission.wait(step, (self.as_job)(&mut self.task))),
+            };
+            (self, step) = match self.follow(decision, submission.request()) {
+                Ok(answer) => return answer,
+                Err((offer, refusal)) => (offer, submission.resume(refusal)),
+            };
         }
     }
 
-    #[inline(always)]
-    fn fill(&self, place: Place<'_>, work: impl Work) -> Placement {
-        // With no subscriber there are no spans, and this costs one load.
-        match (LevelFilter::current() != LevelFilter::OFF).then(|| self.span_to_carry()).flatten() {
-            None => place.fill(work),
-            Some(span) => fill_in_span(place, span, work),
+    async fn ask_policies_async(mut self, refusal: Option<Refusal>) -> Result<Placed, Rejected<F>> {
+        let mut submission = Submission::new(self.pool, Mode::Async, self.request);
+        let mut step = submission.start(refusal, (self.as_job)(&mut self.task));
+        loop {
+            let decision = submission.wait(step, (self.as_job)(&mut self.task)).await;
+            (self, step) = match self.follow(decision, submission.request()) {
+                Ok(answer) => return answer,
+                Err((offer, refusal)) => (offer, submission.resume(refusal)),
+            };
         }
-        Placement::Accepted
     }
 
-    #[inline(never)]
-    fn span_to_carry(&self) -> Option<Span> {
-        let carries = self.parts().steering.propagate_spans.load(Relaxed);
-        carries.then(Span::current).filter(|span| !span.is_disabled())
+    /// Gives the caller's answer, or the offer back if there was no task to evict.
+    #[inline(always)]
+    fn follow(
+        self,
+        decision: Decision<'_>,
+        request: &Request<'_>,
+    ) -> Result<Result<Placed, Rejected<F>>, (Self, Refusal)> {
+        let pool = self.pool;
+        Ok(Ok(match decision {
+            Decision::Fill(permit) => {
+                let id = permit.fill(Self::make_task(self.with_context()));
+                Placed::new(Placement::Accepted, Some(id))
+            }
+            Decision::Evict => {
+                let (id, victim) = removal::submit_evicting(
+                    &pool.executor,
+                    request,
+                    self.with_context(),
+                    Self::make_task,
+                )
+                .map_err(|((offer, _), refusal)| (offer, refusal))?;
+                nested(|| drop(victim));
+                Placed::new(Placement::Accepted, Some(id))
+            }
+            Decision::Forward(permit) => {
+                let forwarded_to = Some(Arc::clone(permit.executor()));
+                let id = permit.fill(Self::make_task(self.with_context()));
+                Placed { placement: Placement::Forwarded, id: Some(id), forwarded_to }
+            }
+            Decision::RunOnCaller(run) => {
+                nested(|| run.run(self.into_task()));
+                Placed::new(Placement::RanOnCaller, None)
+            }
+            Decision::Discard => {
+                self.into_task().abandon(Lost::Discarded);
+                Placed::new(Placement::Discarded, None)
+            }
+            Decision::Stored(id) => Placed::new(Placement::Stored(id), None),
+            Decision::Reject(rejection) => return Ok(Err(Rejected::new(rejection, self.task))),
+        }))
     }
-}
 
-#[inline(never)]
-fn fill_in_span(place: Place<'_>, span: Span, work: impl Work) {
-    place.fill(Spanned(span, work));
+    #[inline(always)]
+    fn into_task(self) -> Task {
+        Task::new((self.wrap)(self.task))
+    }
+
+    /// The context is captured apart from the task being made, as only that may be done under a lock.
+    fn with_context(self) -> (Self, Context) {
+        let context = self.pool.context(W::KIND);
+        (self, context)
+    }
+
+    fn make_task((offer, context): (Self, Context)) -> Task {
+        context.attach((offer.wrap)(offer.task))
+    }
 }

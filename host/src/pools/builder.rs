@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use brimful_core::{LinkedPolicy, RejectionPolicy};
 
-use super::fleet::Fleet;
 use super::loader::Loader;
-use crate::config::settings::{Growth, Retry, StoreJobs};
+use super::set::PoolSet;
+use crate::config::settings::{Growth, LabelSettings, Retry, StoreJobs};
 use crate::config::{Config, PolicyConfig, PoolConfig};
 use crate::error::ConfigError;
 use crate::pool::Pool;
@@ -69,6 +69,10 @@ impl PoolBuilder {
             stack_size: usize,
             shutdown_timeout: Duration,
             propagate_spans: bool,
+            propagate_runtime: bool,
+            deadline: Duration,
+            tenant_max_running: usize,
+            stuck_after: Duration,
             store_jobs: StoreJobs,
             retry: Retry,
             lease: Duration,
@@ -79,6 +83,12 @@ impl PoolBuilder {
     /// Sets [`PoolConfig::thread_name`].
     pub fn thread_name(mut self, thread_name: impl Into<String>) -> Self {
         self.pool.thread_name = Some(thread_name.into());
+        self
+    }
+
+    /// Gives a label its table in [`PoolConfig::labels`].
+    pub fn label(mut self, name: impl Into<String>, settings: LabelSettings) -> Self {
+        self.pool.labels.insert(name.into(), settings);
         self
     }
 
@@ -119,6 +129,6 @@ impl PoolBuilder {
             self.pool.policy = self.chain;
         }
         self.config.pools.insert(self.name, self.pool);
-        Ok(Fleet::start(&self.loader, &self.config)?.all().swap_remove(0))
+        Ok(PoolSet::start(&self.loader, &self.config)?.all().swap_remove(0))
     }
 }

@@ -8,7 +8,7 @@ use metrics::{
 };
 
 use super::Pools;
-use super::fleet::Fleet;
+use super::set::PoolSet;
 use super::ticker::Ticker;
 use crate::error::ConfigError;
 use crate::pool::Pool;
@@ -23,22 +23,22 @@ impl Pools {
     /// Install the recorder first.
     pub fn export_metrics(&self) -> Result<(), ConfigError> {
         self.publish_metrics();
-        let fleet = Arc::clone(&self.0.fleet);
+        let set = Arc::clone(&self.0.set);
         let exporter =
-            Ticker::start("brimful-metrics", Duration::from_secs(1), move || publish(&fleet))?;
+            Ticker::start("brimful-metrics", Duration::from_secs(1), move || publish(&set))?;
         let _earlier = lock(&self.0.exporter).replace(exporter);
         Ok(())
     }
 
     /// Publishes every pool's statistics, and how reloads have gone, through the `metrics` crate.
     pub fn publish_metrics(&self) {
-        publish(&self.0.fleet);
+        publish(&self.0.set);
     }
 }
 
-fn publish(fleet: &Fleet) {
-    fleet.all().iter().for_each(Pool::publish_metrics);
-    let reloads = lock(&fleet.reloads).clone();
+fn publish(set: &PoolSet) {
+    set.all().iter().for_each(Pool::publish_metrics);
+    let reloads = lock(&set.reloads).clone();
     describe_counter!("brimful_reloads_total", "Reloads of the config, by result.");
     counter!("brimful_reloads_total", "result" => "succeeded").absolute(reloads.succeeded);
     counter!("brimful_reloads_total", "result" => "failed").absolute(reloads.failed);
@@ -51,12 +51,12 @@ impl Pool {
     /// Publishes this pool's statistics through the `metrics` crate, labelled with its name.
     pub fn publish_metrics(&self) {
         let (stats, new) = {
-            let mut published = lock(&self.parts().steering.published);
+            let mut published = lock(&self.inner().published);
             let stats = self.stats();
             let earlier = published.replace(stats.clone()).unwrap_or_default();
             (stats.clone(), stats.since(&earlier))
         };
-        let series = Series(Arc::clone(self.parts().name()));
+        let series = Series(Arc::clone(self.inner().name()));
         series.load(self, &stats);
         series.counts(&stats);
         series.times("brimful_queue_wait_seconds", "How long tasks were queued.", &new.queue_wait);
@@ -69,7 +69,7 @@ struct Series(Arc<str>);
 
 impl Series {
     fn load(&self, pool: &Pool, stats: &Stats) {
-        let plan = pool.parts().plan();
+        let plan = pool.inner().plan();
         let capacity = plan.settings.queue_capacity;
         for (name, help, value) in [
             ("brimful_threads", "Threads in the pool.", stats.threads),

@@ -13,8 +13,8 @@ use crate::error::ConfigError;
 use crate::executor::Hooks;
 use crate::jobs::Backlog;
 use crate::plugin::PolicyInfo;
-use crate::plugin::{Catalog, Extras};
-use crate::pool::info::PoolInfo;
+use crate::plugin::{Catalog, Extras, Link};
+use crate::pool::PoolInfo;
 use crate::pool::plan::{Plan, in_pool};
 
 const MOST_POOLS: usize = 1024;
@@ -133,7 +133,16 @@ impl Loader {
             let mut find = |name: &str| catalog.find(name);
             (config.pools.iter())
                 .map(|(name, pool)| {
-                    Plan::new(name, pool, &base_dir, &mut find, old(name).as_deref())
+                    let plan = Plan::new(name, pool, &base_dir, &mut find, old(name).as_deref())?;
+                    let check = |link: &Link| {
+                        link.check_target(name, config.pools.keys().map(String::as_str))
+                    };
+                    plan.chain
+                        .links
+                        .iter()
+                        .try_for_each(check)
+                        .map_err(|error| in_pool(name, error))?;
+                    Ok(plan)
                 })
                 .collect()
         };

@@ -3,9 +3,9 @@
 mod builder;
 #[cfg(feature = "metrics")]
 mod export;
-mod fleet;
 mod loader;
 mod seen;
+mod set;
 mod ticker;
 mod watch;
 
@@ -15,15 +15,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use builder::PoolBuilder;
-pub use fleet::Reloads;
 pub use loader::Loader;
+pub use set::Reloads;
 
 use crate::config::{Config, no_such_pool};
 use crate::error::{ConfigError, Unfinished};
 use crate::pool::Pool;
 use crate::util::sync::lock;
 use crate::wait::{Mode, drive};
-use fleet::Fleet;
+use set::PoolSet;
 use ticker::Ticker;
 
 /// The named pools of one config. Clones are cheap, and share them.
@@ -32,12 +32,12 @@ use ticker::Ticker;
 #[derive(Clone)]
 pub struct Pools(Arc<Shared>);
 
-/// The tickers hold the fleet too, and are dropped first, so that the pools close on this thread.
+/// The tickers hold the set too, and are dropped first, so that the pools close on this thread.
 struct Shared {
     watcher: Mutex<Option<Ticker>>,
     #[cfg(feature = "metrics")]
     exporter: Mutex<Option<Ticker>>,
-    fleet: Arc<Fleet>,
+    set: Arc<PoolSet>,
 }
 
 impl Loader {
@@ -48,7 +48,7 @@ impl Loader {
 
     /// Starts the pools of a config that has been read already.
     pub fn start(&self, config: &Config) -> Result<Pools, ConfigError> {
-        Fleet::start(self, config).map(Pools::new)
+        PoolSet::start(self, config).map(Pools::new)
     }
 }
 
@@ -68,24 +68,24 @@ impl Pools {
         Loader::default()
     }
 
-    fn new(fleet: Fleet) -> Self {
+    fn new(set: PoolSet) -> Self {
         Self(Arc::new(Shared {
             watcher: Mutex::default(),
             #[cfg(feature = "metrics")]
             exporter: Mutex::default(),
-            fleet: Arc::new(fleet),
+            set: Arc::new(set),
         }))
     }
 
     /// A handle to the named pool.
     pub fn get(&self, name: &str) -> Result<Pool, ConfigError> {
-        let pools = lock(&self.0.fleet.pools);
+        let pools = lock(&self.0.set.pools);
         pools.get(name).cloned().ok_or_else(|| no_such_pool(Some(name), &pools))
     }
 
     /// A handle to each pool, in order of name.
     pub fn all(&self) -> Vec<Pool> {
-        self.0.fleet.all()
+        self.0.set.all()
     }
 
     /// Reads the file and its plugins again, and applies all of the changes or none.
@@ -93,12 +93,12 @@ impl Pools {
     /// A reload may add pools and stores, and change any setting or chain. It may not remove a pool,
     /// or change or remove a store. No accepted task is lost, and unchanged policies keep their state.
     pub fn reload(&self) -> Result<(), ConfigError> {
-        self.0.fleet.reload(None)
+        self.0.set.reload(None)
     }
 
     /// Like [`reload`](Self::reload), from a config that came from elsewhere.
     pub fn reload_from(&self, config: &Config) -> Result<(), ConfigError> {
-        self.0.fleet.reload_from(config)
+        self.0.set.reload_from(config)
     }
 
     /// Reloads whenever the file or a plugin has changed and then been still for a second, until
@@ -109,14 +109,14 @@ impl Pools {
 
     /// Like [`watch`](Self::watch), for files that must have been still for `settle`.
     pub fn watch_with(&self, settle: Duration) -> Result<(), ConfigError> {
-        let watcher = watch::start(Arc::clone(&self.0.fleet), settle)?;
+        let watcher = watch::start(Arc::clone(&self.0.set), settle)?;
         let _earlier = lock(&self.0.watcher).replace(watcher);
         Ok(())
     }
 
     /// How the reloads so far have gone.
     pub fn reloads(&self) -> Reloads {
-        lock(&self.0.fleet.reloads).clone()
+        lock(&self.0.set.reloads).clone()
     }
 
     /// Shuts every pool down at once, and blocks as [`Pool::close`] does.
@@ -133,8 +133,8 @@ impl Pools {
 
     async fn close_in(&self, mode: Mode) -> Result<(), Unfinished> {
         let (since, mut result) = (Instant::now(), Ok(()));
-        for pool in self.0.fleet.shut_down() {
-            let closed = pool.parts().finish_closing(mode, since).await;
+        for pool in self.0.set.shut_down() {
+            let closed = pool.inner().finish_closing(mode, since).await;
             result = result.and(closed);
         }
         result

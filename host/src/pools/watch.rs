@@ -6,19 +6,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::fleet::Fleet;
 use super::seen::Fingerprint;
+use super::set::PoolSet;
 use super::ticker::Ticker;
 use crate::error::ConfigError;
 
-pub(super) fn start(fleet: Arc<Fleet>, settle: Duration) -> Result<Ticker, ConfigError> {
-    fleet.file()?;
+pub(super) fn start(set: Arc<PoolSet>, settle: Duration) -> Result<Ticker, ConfigError> {
+    set.file()?;
     let mut settling = Settling { settle, since: None };
     let every = (settle / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
     Ticker::start("brimful-watch", every, move || {
-        if let Some(settled) = settling.observe(fleet.changes(), Instant::now()) {
+        if let Some(settled) = settling.observe(set.changes(), Instant::now()) {
             // The result is logged, and kept for `Pools::reloads`.
-            let _ = fleet.reload(Some(&settled));
+            let _ = set.reload(Some(&settled));
         }
     })
 }

@@ -1,28 +1,18 @@
 //! A unit of work with its type erased.
 //!
-//! Whoever takes a task from the queue first [claims](Task::claim) it, and then either runs or
-//! abandons it. Both consume the task, so it has one fate; neither unwinds.
+//! Whoever takes a task out of the queue owns it, and either runs or abandons it. Both consume the
+//! task, so it ends in exactly one way. Neither unwinds.
 
-mod recycled;
-mod shelf;
+pub(crate) mod cancel;
+mod context;
+mod promise;
 mod slot;
 mod work;
 
-use recycled::Recycled;
-pub(crate) use slot::Task;
-pub(crate) use work::{Claim, Closure, Context, Lost, Notice, Notify, Outcome, Spanned, Work};
-
-/// Erases the type of `work`. Up to 40 bytes, that takes no allocation.
-#[inline(always)]
-pub(crate) fn erase<W: Work>(work: W) -> Task {
-    if Task::fits::<W>() {
-        Task::new(work)
-    } else if Recycled::<W>::FITS {
-        Task::new(Recycled::new(work))
-    } else {
-        Task::new(Box::new(work))
-    }
-}
+pub(crate) use context::{Context, Enter};
+pub(crate) use promise::{Promise, promise};
+pub(crate) use slot::{Task, TaskType};
+pub(crate) use work::{Closure, Ending, Kind, Lost, Notice, Notify, Outcome, Work};
 
 #[cfg(test)]
 mod tests {
@@ -32,12 +22,12 @@ mod tests {
     use super::*;
 
     /// Runs, abandons and drops a closure that holds a `T`, and checks what it saw.
-    fn each_fate<T: Copy + PartialEq + Send + 'static>(value: T, check: fn(&T) -> bool) {
+    fn end_in_each_way<T: Copy + PartialEq + Send + 'static>(value: T, check: fn(&T) -> bool) {
         static INTACT: AtomicUsize = AtomicUsize::new(0);
         let (before, alive) = (INTACT.load(Relaxed), Arc::new(()));
         let task = || {
             let alive = Arc::clone(&alive);
-            erase(Closure(move || {
+            Task::new(Closure(move || {
                 let aligned = std::ptr::from_ref(std::hint::black_box(&value)).is_aligned();
                 INTACT.fetch_add(usize::from(aligned && check(&value)), Relaxed);
                 drop(alive);
@@ -45,9 +35,9 @@ mod tests {
         };
         let mut tasks = vec![task(), task(), task()];
         assert_eq!(Arc::strong_count(&alive), 4);
-        assert_eq!(tasks[2].claim(), Claim::Live);
-        assert_eq!(tasks.pop().unwrap().run(&(), &mut None), Outcome::Completed);
-        assert!(tasks.pop().unwrap().abandon(Lost::Evicted, &()).is_none());
+        assert_eq!(tasks[2].group(), 0);
+        assert_eq!(tasks.pop().unwrap().run(&mut Ending::default()), Outcome::Completed);
+        assert!(tasks.pop().unwrap().abandon(Lost::Evicted).is_none());
         drop(tasks);
         assert_eq!((INTACT.load(Relaxed) - before, Arc::strong_count(&alive)), (1, 1));
     }
@@ -60,7 +50,7 @@ mod tests {
                 #[derive(Clone, Copy, PartialEq)]
                 #[repr(align($align))]
                 struct Bytes([u8; $size]);
-                each_fate(Bytes([0xa5; $size]), |bytes| *bytes == Bytes([0xa5; $size]));
+                end_in_each_way(Bytes([0xa5; $size]), |bytes| *bytes == Bytes([0xa5; $size]));
             })*};
         }
         check!(1 2 4 8 16 32 64 128 4096; [0 1 7 8 15 16 23 24 25 31 32 33 40 41 200 247 248 249 256 5000]);

@@ -1,6 +1,6 @@
 //! Work stored in place, with its type erased.
 //!
-//! 1. A slot's bytes hold a valid `W`, where `vtable` is that of `W`. [`Task::new`] makes it so.
+//! 1. A slot's bytes hold a valid `W`, where `vtable` is that of `W`. [`Task::in_place`] makes it so.
 //! 2. The `W` need not be aligned there. It is only ever moved in and out, never borrowed in place.
 //! 3. It is moved out for good once: by `run` or `abandon`, which forget the slot, or by `drop`.
 //! 4. `W` is `Send`, so the slot may be. No `&self` method touches the `W`, so it may be `Sync`.
@@ -11,41 +11,49 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 
 use brimful_core::abi::panics::contain;
 
-use super::work::{Claim, Context, Lost, Notice, Outcome, Work};
+use super::work::{Ending, Kind, Lost, Notice, Outcome, Work};
 
-/// With the vtable and the queue's own words, this fills one cache line.
+/// Room for a closure that holds five words.
 const BYTES: usize = 40;
 
-/// Any [`Work`] of up to `BYTES` bytes.
+/// Any [`Work`]. If it is larger than `BYTES`, the slot holds a box.
 pub(crate) struct Task {
     vtable: &'static VTable,
     bytes: MaybeUninit<[u8; BYTES]>,
 }
 
-/// Each function needs a pointer to a valid `W`. All but `claim` take the `W` from there.
+/// What is known of a task from its type alone.
+pub(crate) struct TaskType {
+    pub(crate) kind: Kind,
+    pub(crate) name: fn() -> &'static str,
+}
+
+/// Each function needs a pointer to a valid `W`. All but `group` take the `W` from there.
 struct VTable {
-    claim: Option<unsafe fn(*mut u8) -> Claim>,
-    run: unsafe fn(*mut u8, &Context, &mut Option<Notice>) -> Outcome,
-    abandon: unsafe fn(*mut u8, Lost, &Context) -> Option<Notice>,
+    task_type: TaskType,
+    group: unsafe fn(*mut u8) -> usize,
+    run: unsafe fn(*mut u8, &mut Ending) -> Outcome,
+    abandon: unsafe fn(*mut u8, Lost) -> Option<Notice>,
     drop: unsafe fn(*mut u8),
-    storable: bool,
 }
 
 impl Task {
-    pub(crate) const fn fits<W>() -> bool {
-        size_of::<W>() <= BYTES
+    /// Erases the type of `work`. Up to 40 bytes, that takes no allocation.
+    #[inline(always)]
+    pub(crate) fn new<W: Work>(work: W) -> Self {
+        if size_of::<W>() <= BYTES { Self::in_place(work) } else { Self::in_place(Box::new(work)) }
     }
 
     #[inline(always)]
-    pub(super) fn new<W: Work>(work: W) -> Self {
-        assert!(Self::fits::<W>());
+    fn in_place<W: Work>(work: W) -> Self {
+        assert!(size_of::<W>() <= BYTES);
         let vtable = &const {
             VTable {
-                claim: if W::CANCELLABLE { Some(claim::<W>) } else { None },
+                task_type: TaskType { kind: W::KIND, name: W::name },
+                group: group::<W>,
                 run: run::<W>,
                 abandon: abandon::<W>,
                 drop: discard::<W>,
-                storable: W::STORABLE,
             }
         };
         let mut bytes = MaybeUninit::<[u8; BYTES]>::uninit();
@@ -54,29 +62,33 @@ impl Task {
         Self { vtable, bytes }
     }
 
-    pub(crate) fn is_storable(&self) -> bool {
-        self.vtable.storable
+    #[inline]
+    pub(crate) fn task_type(&self) -> &'static TaskType {
+        &self.vtable.task_type
     }
 
     #[inline]
-    pub(crate) fn claim(&mut self) -> Claim {
-        // SAFETY: the bytes hold the vtable's `W` (1), and `claim` leaves it there.
-        self.vtable.claim.map_or(Claim::Live, |claim| unsafe { claim(self.work()) })
+    pub(crate) fn kind(&self) -> Kind {
+        self.task_type().kind
     }
 
-    /// Any notice goes to `notice`: returning it would cost more than an empty task does.
+    pub(crate) fn group(&mut self) -> usize {
+        // SAFETY: the bytes hold the vtable's `W` (1), and `group` leaves it there.
+        unsafe { (self.vtable.group)(self.work()) }
+    }
+
     #[inline(always)]
-    pub(crate) fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome {
+    pub(crate) fn run(self, ending: &mut Ending) -> Outcome {
         let mut slot = ManuallyDrop::new(self);
         // SAFETY: the bytes hold the vtable's `W` (1), and the slot is forgotten (3).
-        unsafe { (slot.vtable.run)(slot.work(), context, notice) }
+        unsafe { (slot.vtable.run)(slot.work(), ending) }
     }
 
     #[inline]
-    pub(crate) fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
+    pub(crate) fn abandon(self, why: Lost) -> Option<Notice> {
         let mut slot = ManuallyDrop::new(self);
         // SAFETY: the bytes hold the vtable's `W` (1), and the slot is forgotten (3).
-        unsafe { (slot.vtable.abandon)(slot.work(), why, context) }
+        unsafe { (slot.vtable.abandon)(slot.work(), why) }
     }
 
     #[inline]
@@ -92,26 +104,26 @@ impl Drop for Task {
     }
 }
 
-unsafe fn claim<W: Work>(work: *mut u8) -> Claim {
+unsafe fn group<W: Work>(work: *mut u8) -> usize {
     // SAFETY: `work` points to a `W` (1), read without alignment (2). It is moved back below, with
     // no unwinding in between.
-    let mut moved = unsafe { work.cast::<W>().read_unaligned() };
-    let claim = contain(|| moved.claim()).unwrap_or(Claim::Live);
+    let moved = unsafe { work.cast::<W>().read_unaligned() };
+    let group = contain(|| moved.group()).unwrap_or(0);
     // SAFETY: this is where the `W` came from, which restores (1).
     unsafe { work.cast::<W>().write_unaligned(moved) };
-    claim
+    group
 }
 
-unsafe fn run<W: Work>(work: *mut u8, context: &Context, notice: &mut Option<Notice>) -> Outcome {
+unsafe fn run<W: Work>(work: *mut u8, ending: &mut Ending) -> Outcome {
     // SAFETY: `work` points to a `W` (1) that is ours to take (3), read without alignment (2).
     let work = unsafe { work.cast::<W>().read_unaligned() };
-    contain(|| work.run(context, notice)).unwrap_or(Outcome::Panicked)
+    contain(|| work.run(ending)).unwrap_or(Outcome::Panicked)
 }
 
-unsafe fn abandon<W: Work>(work: *mut u8, why: Lost, context: &Context) -> Option<Notice> {
+unsafe fn abandon<W: Work>(work: *mut u8, why: Lost) -> Option<Notice> {
     // SAFETY: `work` points to a `W` (1) that is ours to take (3), read without alignment (2).
     let work = unsafe { work.cast::<W>().read_unaligned() };
-    contain(|| work.abandon(why, context)).ok().flatten()
+    contain(|| work.abandon(why)).ok().flatten()
 }
 
 unsafe fn discard<W: Work>(work: *mut u8) {

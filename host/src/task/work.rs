@@ -1,32 +1,37 @@
 //! What the executor asks of closures, handles and jobs.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use brimful_core::abi::panics::contain;
-use tracing::Span;
 
 use crate::error::TaskError;
 
-/// What a pool's owner wants its tasks to have. The executor passes it on unread.
-pub(crate) type Context = dyn Any + Send + Sync;
-
 /// Something that is run once or abandoned once.
 pub(crate) trait Work: Send + Sized + 'static {
-    /// Whether [`claim`](Self::claim) can fail.
-    const CANCELLABLE: bool = false;
-    /// Whether abandoning it may save it for later.
-    const STORABLE: bool = false;
+    const KIND: Kind = Kind::Closure;
 
-    /// Takes the work out of its canceller's reach.
-    fn claim(&mut self) -> Claim {
-        Claim::Live
+    /// What operators see of it: a job's kind, or the function in which a closure was written.
+    fn name() -> &'static str;
+
+    /// The group that it belongs to, as an address, or else zero.
+    fn group(&self) -> usize {
+        0
     }
 
-    /// If somebody waits for the work, it leaves their news in `notice`.
-    fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome;
+    fn run(self, ending: &mut Ending) -> Outcome;
 
-    fn abandon(self, why: Lost, context: &Context) -> Option<Notice>;
+    fn abandon(self, why: Lost) -> Option<Notice>;
+}
+
+/// The kinds of task that a pool treats differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Closure,
+    /// Abandoning it may save it in the pool's store. No deadline applies to it.
+    Job,
+    /// A task of a scope or map. It is never evicted or handed back, and only its caller's own
+    /// deadline expires it.
+    Batch,
 }
 
 /// Why a task is abandoned.
@@ -49,16 +54,6 @@ impl From<Lost> for TaskError {
     }
 }
 
-/// What was found in the queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Claim {
-    Live,
-    /// A cancelled task's entry, whose place may not have been freed yet.
-    Dead {
-        holds_place: bool,
-    },
-}
-
 /// How a run went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -67,6 +62,17 @@ pub(crate) enum Outcome {
     Panicked,
     /// It found itself too late to start.
     Expired,
+    /// It found that it was no longer wanted, and did not start.
+    Cancelled,
+}
+
+/// What a run leaves behind. It is filled in, as returning it would cost more than an empty task.
+#[derive(Default)]
+pub(crate) struct Ending {
+    /// Set if somebody waits for the task.
+    pub(crate) notice: Option<Notice>,
+    /// Whether the task's own cancellation flag was set by the time it ended.
+    pub(crate) was_cancelled: bool,
 }
 
 /// Tells whoever waits for a task.
@@ -74,8 +80,8 @@ pub(crate) trait Notify: Send + Sync {
     fn notify(&self);
 }
 
-/// News of a task's end, delivered by dropping it. The executor first frees the task's place and
-/// counts its fate, so whoever hears the news finds both done.
+/// Tells whoever waits that a task has ended, when it is dropped. The executor first frees the
+/// task's place and counts it, so the waiter finds both done.
 pub(crate) struct Notice(Option<Arc<dyn Notify>>);
 
 impl Notice {
@@ -105,61 +111,37 @@ fn deliver(listener: Arc<dyn Notify>) {
 pub(crate) struct Closure<F>(pub(crate) F);
 
 impl<F: FnOnce() + Send + 'static> Work for Closure<F> {
+    fn name() -> &'static str {
+        std::any::type_name::<F>()
+    }
+
     #[inline]
-    fn run(self, _: &Context, _: &mut Option<Notice>) -> Outcome {
+    fn run(self, _: &mut Ending) -> Outcome {
         (self.0)();
         Outcome::Completed
     }
 
-    fn abandon(self, _: Lost, _: &Context) -> Option<Notice> {
+    fn abandon(self, _: Lost) -> Option<Notice> {
         None
     }
 }
 
-/// Work that runs inside its submitter's span.
-pub(crate) struct Spanned<W>(pub(crate) Span, pub(crate) W);
-
-impl<W: Work> Work for Spanned<W> {
-    const CANCELLABLE: bool = W::CANCELLABLE;
-    const STORABLE: bool = W::STORABLE;
-
-    fn claim(&mut self) -> Claim {
-        self.1.claim()
-    }
-
-    fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome {
-        let Self(span, work) = self;
-        // The span's subscriber may be the submitting thread's own, rather than the global one. Its
-        // panics must not cost the task its run or its notice.
-        let entered = contain(|| {
-            let own = span.with_subscriber(|(_, own)| tracing::dispatcher::set_default(own));
-            (span.entered(), own)
-        });
-        let outcome = contain(|| work.run(context, notice));
-        let _ = contain(|| drop(entered));
-        outcome.unwrap_or(Outcome::Panicked)
-    }
-
-    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
-        let Self(span, work) = self;
-        let _ = contain(|| drop(span));
-        work.abandon(why, context)
-    }
-}
-
 impl<W: Work> Work for Box<W> {
-    const CANCELLABLE: bool = W::CANCELLABLE;
-    const STORABLE: bool = W::STORABLE;
+    const KIND: Kind = W::KIND;
 
-    fn claim(&mut self) -> Claim {
-        (**self).claim()
+    fn name() -> &'static str {
+        W::name()
     }
 
-    fn run(self, context: &Context, notice: &mut Option<Notice>) -> Outcome {
-        (*self).run(context, notice)
+    fn group(&self) -> usize {
+        (**self).group()
     }
 
-    fn abandon(self, why: Lost, context: &Context) -> Option<Notice> {
-        (*self).abandon(why, context)
+    fn run(self, ending: &mut Ending) -> Outcome {
+        (*self).run(ending)
+    }
+
+    fn abandon(self, why: Lost) -> Option<Notice> {
+        (*self).abandon(why)
     }
 }

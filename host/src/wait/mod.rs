@@ -1,12 +1,13 @@
 //! Waiting, written once for threads and futures. Both are woken through a `Waker`.
 
+pub(crate) mod backoff;
 mod latch;
-mod linger;
-mod spin;
 pub(crate) mod timer;
+mod turns;
 mod until;
+mod wait_group;
 
 pub(crate) use latch::Latch;
-pub(crate) use linger::linger;
-pub(crate) use spin::{Pace, Spinner, pause, stand_back, with_spinner};
+pub(crate) use turns::share_the_runtime;
 pub(crate) use until::{Mode, after, drive, thread_waker, until, wake};
+pub(crate) use wait_group::WaitGroup;

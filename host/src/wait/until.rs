@@ -43,8 +43,7 @@ pub(crate) async fn until<T>(
             if Instant::now() >= deadline {
                 return Poll::Ready(None);
             }
-            let waker = cx.waker().clone();
-            alarm = Alarm::set(deadline, || waker.wake());
+            alarm = Alarm::set(deadline, cx.waker().clone());
             // With no timer to end the wait, it ends now.
             if alarm.is_none() {
                 return Poll::Ready(None);

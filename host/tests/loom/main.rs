@@ -14,16 +14,20 @@ mod source {
     }
     pub(crate) mod error;
     pub(crate) mod executor;
-    pub(crate) mod handle;
+    pub(crate) mod pool {
+        pub(crate) mod handle;
+    }
     pub(crate) mod stats;
     pub(crate) mod task;
     pub(crate) mod util {
         pub(crate) use crate::sync;
+        pub(crate) mod clock;
+        pub(crate) mod fork;
         pub(crate) mod poison;
-        pub(crate) mod prefetch;
+        pub(crate) mod stack;
         pub(crate) mod text;
     }
     pub(crate) mod wait;
 }
 
-use source::{config, error, executor, handle, stats, task, util, wait};
+use source::{config, error, executor, pool, stats, task, util, wait};

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use crate::config::settings::{Growth, Retry, Settings};
 use crate::error::TaskError;
-use crate::executor::{Doomed, Executor, Hooks, Refusal};
-use crate::handle::{TaskHandle, promise};
-use crate::stats::Tally;
-use crate::task::{Closure, Work};
-use crate::util::sync::thread;
+use crate::executor::permit::wait_for_permit;
+use crate::executor::{Executor, Hooks, Refusal, Request, TaskId, removal, report};
+use crate::pool::handle::TaskHandle;
+use crate::stats::Counters;
+use crate::sync::thread;
+use crate::task::{Closure, Kind, Task, Work, promise};
 use crate::wait::{Latch, Mode, drive};
 
-const STACK: usize = 1 << 16;
+const STACK: usize = 1 << 17;
+pub(crate) const PLAIN: Request<'static> = Request::plain(Kind::Closure);
 
 /// Threads never time out, unless `keep_alive` is changed.
 fn sizes(core_threads: usize, max_threads: usize, queue_capacity: usize) -> Settings {
@@ -30,6 +32,11 @@ fn sizes(core_threads: usize, max_threads: usize, queue_capacity: usize) -> Sett
         stack_size: Some(STACK),
         shutdown_timeout: None,
         propagate_spans: false,
+        propagate_runtime: false,
+        deadline: None,
+        tenant_max_running: None,
+        labels: Default::default(),
+        stuck_after: Duration::MAX,
         store_jobs: None,
         retry: Retry::default(),
         lease: Duration::MAX,
@@ -40,6 +47,7 @@ fn sizes(core_threads: usize, max_threads: usize, queue_capacity: usize) -> Sett
 struct Pool {
     executor: Arc<Executor>,
     ran: Arc<AtomicU64>,
+    request: Request<'static>,
 }
 
 impl Pool {
@@ -48,23 +56,24 @@ impl Pool {
         Closure(move || _ = ran.fetch_add(1, Relaxed))
     }
 
-    fn place(&self, task: impl Work) -> Result<(), Refusal> {
-        let quick = self.executor.admit_quickly();
-        quick.map_or_else(|| self.executor.admit(), Ok).map(|place| place.fill(task))
+    fn place(&self, task: impl Work) -> Result<TaskId, Refusal> {
+        self.executor.submit(&self.request, task, Task::new).map_err(|(_, refusal)| refusal)
     }
 
     fn execute(&self) -> Result<(), Refusal> {
-        self.place(self.task())
+        self.place(self.task()).map(drop)
     }
 
     fn submit(&self, body: impl FnOnce() + Send + 'static) -> Result<TaskHandle<()>, Refusal> {
-        let (work, handle) = promise(body, &self.executor);
-        self.place(work).map(|()| handle)
+        let (work, promise) = promise(body);
+        self.place(work).map(|id| TaskHandle::new(promise, Some((Arc::clone(&self.executor), id))))
     }
 
-    fn wait_and_execute(&self, limit: Duration) -> Result<(), Refusal> {
-        drive(self.executor.wait_for_place(Mode::Blocking, limit))
-            .map(|place| place.fill(self.task()))
+    /// An error of `None` is a time-out.
+    fn wait_and_execute(&self, limit: Duration) -> Result<(), Option<Refusal>> {
+        let answer = drive(wait_for_permit(&self.executor, &self.request, Mode::Blocking, limit));
+        answer.ok_or(None)??.fill(Task::new(self.task()));
+        Ok(())
     }
 
     /// Submits a task that ends once the latch is set.
@@ -90,13 +99,13 @@ fn model(settings: Settings, scenario: fn(&Pool) -> u64) {
     builder.preemption_bound.get_or_insert(1);
     builder.max_branches = 10_000;
     builder.check(move || {
-        let executor = Executor::new(&settings, Hooks::default(), Tally::new(""), Arc::new(()));
+        let executor = Executor::new(&settings, Hooks::default(), Counters::new(""));
         // Two workers that start at once have too many ways to, so they are first left to fall asleep.
         loom::stop_exploring();
         executor.configure(&settings);
         (1..settings.core_threads).for_each(|_| thread::yield_now());
         loom::explore();
-        let pool = Pool { executor, ran: Arc::default() };
+        let pool = Pool { executor, ran: Arc::default(), request: PLAIN };
         let expected = scenario(&pool);
         // Shutdown has models of its own. In the others, one way through it is enough.
         if !pool.executor.is_closed() {
@@ -105,9 +114,9 @@ fn model(settings: Settings, scenario: fn(&Pool) -> u64) {
         pool.executor.shut_down();
         assert!(drive(pool.executor.await_termination(Mode::Blocking, None)));
         assert_eq!(pool.ran.load(Relaxed), expected);
-        let s = pool.executor.stats();
-        assert_eq!(s.accepted, s.completed + s.evicted + s.cancelled + s.returned);
-        assert_eq!((s.threads, pool.executor.load().tasks), (0, 0));
+        let s = report::stats(&pool.executor);
+        assert_eq!(s.accepted, s.completed + s.evicted + s.expired + s.cancelled + s.returned);
+        assert_eq!((s.threads, pool.executor.places_taken()), (0, 0));
     });
 }
 
@@ -117,7 +126,10 @@ fn two_submitters_take_exactly_the_last_place() {
         let gate = pool.hold();
         let other = pool.beside(Pool::execute);
         let admitted = [pool.execute(), other.join().unwrap()];
-        assert!(admitted.contains(&Ok(())) && admitted.contains(&Err(Refusal::Full)));
+        assert!(
+            admitted.contains(&Ok(()))
+                && admitted.iter().any(|it| matches!(it, Err(Refusal::NoRoom(_))))
+        );
         gate.set();
         1
     });
@@ -150,7 +162,7 @@ fn a_searcher_passes_its_duty_on_before_it_runs_its_task() {
 }
 
 #[test]
-fn a_task_behind_an_unfinished_push_is_not_stranded() {
+fn a_task_that_races_another_is_not_stranded() {
     model(sizes(1, 1, 1), |pool| {
         let other = pool.beside(Pool::execute);
         pool.submit(|| ()).unwrap().join().unwrap();
@@ -160,7 +172,7 @@ fn a_task_behind_an_unfinished_push_is_not_stranded() {
 }
 
 #[test]
-fn tasks_keep_their_order_through_the_spill() {
+fn tasks_keep_their_order_from_one_half_of_the_queue_to_the_other() {
     model(sizes(1, 1, 3), |pool| {
         for number in 0..4 {
             let ran = Arc::clone(&pool.ran);
@@ -209,7 +221,7 @@ fn shutdown_now_returns_a_task_or_lets_it_run() {
         let submitter =
             pool.beside(|pool| [pool.execute(), pool.execute()].iter().flatten().count());
         pool.executor.shut_down();
-        let returned = pool.executor.take_queued().len();
+        let returned = removal::take_queued(&pool.executor).len();
         (submitter.join().unwrap() - returned) as u64
     });
 }
@@ -258,8 +270,7 @@ fn a_task_is_cancelled_or_run_even_during_shutdown() {
 fn an_evictor_and_a_worker_do_not_both_get_a_task() {
     model(sizes(1, 1, 1), |pool| {
         (0..2).for_each(|_| pool.execute().unwrap());
-        let mut victim = Doomed::nobody(&pool.executor);
-        pool.executor.evict_oldest(&mut victim).unwrap().fill(pool.task());
-        3 - pool.executor.stats().evicted
+        assert!(removal::submit_evicting(&pool.executor, &PLAIN, pool.task(), Task::new).is_ok());
+        3 - report::stats(&pool.executor).evicted
     });
 }

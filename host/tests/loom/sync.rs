@@ -1,9 +1,7 @@
 //! Stands in for the library's `sync`, so that loom schedules the executor's own code.
 
-use std::ops::RangeInclusive;
 use std::time::Instant;
 
-pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
 pub(crate) use loom::sync::{Mutex, MutexGuard};
 
@@ -22,10 +20,6 @@ pub(crate) mod thread {
     impl Thread {
         pub(crate) fn unpark(&self) {
             self.0.notify();
-        }
-
-        pub(crate) fn id(&self) -> usize {
-            Arc::as_ptr(&self.0).addr()
         }
     }
 
@@ -49,10 +43,7 @@ macro_rules! loom_local {
 }
 pub(crate) use loom_local as thread_local;
 
-pub(crate) const LINGERS: bool = false;
-
-/// So that small models go round the ring and reach the spill.
-pub(crate) const RING_SIZES: RangeInclusive<usize> = 1..=2;
+pub(crate) const REAL_TIME: bool = false;
 
 /// loom treats a `SeqCst` write or read as `AcqRel`.
 pub(crate) fn after_seq_cst_write() {

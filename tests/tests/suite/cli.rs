@@ -107,9 +107,9 @@ fn policies_lists_what_can_be_loaded_and_what_cannot() {
         listed.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
     assert_eq!(
         names.join(" "),
-        "abort block breaker caller-runs discard discard-oldest journal persist persist-postgres probe"
+        "abort block breaker caller-runs discard discard-oldest forward journal persist persist-postgres probe"
     );
-    assert_eq!(listed[9]["description"], "Does whatever a test tells it to");
+    assert_eq!(listed[10]["description"], "Does whatever a test tells it to");
     site.install("junk", b"junk");
     assert_mentions(
         &site.cli("policies --plugin-dir plugins").exits(1).out(),

@@ -49,14 +49,13 @@ fn cancelling_every_queued_task_frees_them_at_once_and_close_returns() {
 }
 
 #[test]
-fn dead_entries_are_bounded_by_the_places() {
+fn cancelling_always_frees_the_place() {
     let pool = pool("core_threads = 1\nqueue_capacity = 4");
     let gate = Gate::hold(&pool);
-    // Five give their places back at once; the next four hold theirs until a worker reaches them.
     let cancelled =
         (0..100).map_while(|_| pool.submit(|| ()).ok()).filter(|it| it.cancel()).count();
-    assert_eq!(cancelled, 9);
-    assert_sums(&pool, 11);
+    assert_eq!(cancelled, 100);
+    assert_sums(&pool, 101);
     gate.open();
     eventually(|| !pool.is_full());
     pool.submit(|| ()).unwrap().join().unwrap();

@@ -1,0 +1,10 @@
+//! Where tasks wait. Nothing here refuses a task: capacity is [admission](super::admission)'s job.
+
+mod deque;
+mod entry;
+mod fifo;
+
+pub(super) use deque::TaskDeque;
+pub(crate) use entry::TaskId;
+pub(super) use entry::{Entry, Header, LaneId};
+pub(super) use fifo::{Fifo, Outgoing};

@@ -1,0 +1,32 @@
+//! How much stack is left, for code that runs one task inside another.
+
+use std::cell::Cell;
+
+/// What Rust gives a thread, unless `RUST_MIN_STACK` says otherwise.
+const RUST_DEFAULT: usize = 2 << 20;
+
+thread_local! {
+    /// Where this thread's stack begins, and how much of it nesting may use.
+    static BOUNDS: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+}
+
+/// The size of a thread that is started without one.
+pub(crate) fn default_size() -> usize {
+    std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok()).unwrap_or(RUST_DEFAULT)
+}
+
+/// Call at the start of a thread. Nesting may use the stack until only `keep` bytes are left.
+pub(crate) fn note_start(size: usize, keep: usize) {
+    BOUNDS.set(Some((position(), size.saturating_sub(keep))));
+}
+
+/// Whether there is too little left to start another task. That is known only on a pool's threads.
+pub(crate) fn is_low() -> bool {
+    BOUNDS.get().is_some_and(|(start, allowed)| start.abs_diff(position()) > allowed)
+}
+
+#[inline(never)]
+fn position() -> usize {
+    let local = 0u8;
+    std::ptr::from_ref(std::hint::black_box(&local)).addr()
+}

@@ -1,0 +1,146 @@
+//! Every spin in the library, and every number that tunes one.
+//!
+//! Going to sleep and being woken costs each side several microseconds, so a thread that expects
+//! its answer sooner than that first spins. These rules keep that harmless on a busy machine:
+//!
+//! - A spin is bounded by the clock, to about what sleeping would have cost.
+//! - A thread whose spins have not paid stops spinning, and only tries again now and then.
+//! - Few threads spin at once, and none does with one usable CPU.
+//! - No thread yields. Beside a computing thread, a yield gives away milliseconds.
+
+use std::cell::RefCell;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::util::clock::{MICROSECOND, MILLISECOND, Nanos, now};
+use crate::util::sync::{Mutex, MutexGuard, REAL_TIME, lock};
+
+/// The longest spin: about the CPU time of one sleep and wake-up.
+const SPIN: Nanos = 8 * MICROSECOND;
+/// A spin that is shorter than this is not worth counting among the spinners.
+const UNCOUNTED_SPIN: Nanos = MICROSECOND;
+/// After this many fruitless spins in a row, one wait in 2^this spins.
+const MOST_MISSES: u8 = 8;
+
+/// The pauses between tries for a lock, which come to 4 µs. Each try takes the lock's cache line
+/// from its holder, so two threads do more by taking long turns than by alternating.
+const LOCK_PAUSES: [Nanos; 4] = [250, 500, 1_000, 2_250];
+
+/// Tasks shorter than this take less time than handing each from one core to another.
+pub(crate) const TINY_TASK: Nanos = 250;
+/// A worker that finds fewer tiny tasks than this has caught up with their submitter.
+pub(crate) const SMALL_BATCH: usize = 64;
+/// How long it then lets more of them gather.
+pub(crate) const GATHER: Nanos = 1_500;
+
+/// A thread that is blocked on a queue of tiny tasks spins for this many places.
+pub(crate) const PLACES_PER_SPIN: usize = 128;
+/// It looks this often, since each look costs the workers a cache miss.
+pub(crate) const LOOK_FOR_ROOM: Nanos = 400;
+
+/// Beyond the first, a sleeping worker is woken for each this much work that is waiting.
+pub(crate) const WORK_PER_WORKER: Nanos = 20 * MICROSECOND;
+
+/// A blocked thread is woken once there is room for this much work, and not for every place.
+pub(crate) const WORK_PER_WAKE: Nanos = 250 * MICROSECOND;
+/// If that much room does not come, it takes what there is after this long.
+pub(crate) const NAP: Nanos = MILLISECOND;
+
+/// How many threads of the process may spin at once.
+static MOST_SPINNERS: LazyLock<usize> =
+    LazyLock::new(|| match std::thread::available_parallelism().map_or(1, usize::from) {
+        1 => 0,
+        cpus => (cpus / 4).max(2),
+    });
+static SPINNERS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+fn spinning_can_help() -> bool {
+    REAL_TIME && *MOST_SPINNERS > 0
+}
+
+/// Remembers whether one thread's spins have been paying.
+pub(crate) struct Spinner {
+    misses: u8,
+    skips: u16,
+}
+
+impl Spinner {
+    pub(crate) const fn new() -> Self {
+        Self { misses: 0, skips: 0 }
+    }
+
+    /// Spins until `is_ready`, if that has been worth it, and returns whether it is.
+    #[inline]
+    pub(crate) fn spin(&mut self, is_ready: impl Fn() -> bool) -> bool {
+        is_ready() || (self.wants_to_spin() && self.spin_now(is_ready))
+    }
+
+    /// Whether to spin for this wait. If so, call [`spin_now`](Self::spin_now).
+    pub(crate) fn wants_to_spin(&mut self) -> bool {
+        let skips = self.skips;
+        self.skips = skips.saturating_sub(1);
+        skips == 0 && spinning_can_help()
+    }
+
+    pub(crate) fn spin_now(&mut self, is_ready: impl Fn() -> bool) -> bool {
+        let paid = spin(is_ready);
+        self.misses = if paid { 0 } else { (self.misses + 1).min(MOST_MISSES) };
+        self.skips = (1u16 << self.misses).saturating_sub(2);
+        paid
+    }
+}
+
+/// Spins for something that a caller waits for, with the calling thread's own [`Spinner`].
+pub(crate) fn spin_as_caller(is_ready: impl Fn() -> bool) -> bool {
+    thread_local!(static SPINNER: RefCell<Spinner> = const { RefCell::new(Spinner::new()) });
+    SPINNER.with_borrow_mut(|spinner| spinner.spin(is_ready))
+}
+
+/// Spins once, whatever came of earlier spins, and returns whether `is_ready`.
+pub(crate) fn spin(is_ready: impl Fn() -> bool) -> bool {
+    if !spinning_can_help() {
+        return is_ready();
+    }
+    if spin_for(UNCOUNTED_SPIN, &is_ready) {
+        return true;
+    }
+    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < *MOST_SPINNERS;
+    let ready = is_allowed && spin_for(SPIN - UNCOUNTED_SPIN, &is_ready);
+    SPINNERS.fetch_sub(1, Relaxed);
+    ready
+}
+
+/// Idles for a moment, touching no shared memory.
+pub(crate) fn pause(time: Nanos) {
+    if spinning_can_help() {
+        spin_for(time, || false);
+    }
+}
+
+fn spin_for(limit: Nanos, is_ready: impl Fn() -> bool) -> bool {
+    let give_up_at = now() + limit;
+    while !is_ready() {
+        if now() >= give_up_at {
+            return false;
+        }
+        std::hint::spin_loop();
+    }
+    true
+}
+
+/// Locks a mutex that is taken for every task, and held for nanoseconds.
+#[inline(always)]
+pub(crate) fn lock_hot<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    if REAL_TIME && let Ok(guard) = mutex.try_lock() { guard } else { lock_contended(mutex) }
+}
+
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let try_after = |time| {
+        pause(time);
+        mutex.try_lock().ok()
+    };
+    let early = spinning_can_help().then(|| LOCK_PAUSES.into_iter().find_map(try_after));
+    early.flatten().unwrap_or_else(|| lock(mutex))
+}
