@@ -35,27 +35,45 @@
 //! ```
 //!
 //! A policy that keeps jobs also implements [`Store`].
+//!
+//! # Features
+//!
+//! All are on by default. A plugin that needs none of them builds faster without.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `logging` | [`log`], and a plugin file's `log` and `tracing` output in its host's log |
+//! | `options` | [`Period`], [`Patience`], and errors that name the option whose value is wrong |
+//! | `testing` | [`testing`] |
 
 #[doc(hidden)]
 pub mod abi;
 mod overflow;
+#[cfg(feature = "options")]
 mod patience;
+#[cfg(feature = "options")]
 mod period;
 mod policy;
 mod setup;
 pub mod store;
+#[cfg(feature = "testing")]
 pub mod testing;
 mod verdict;
 #[doc(hidden)]
 pub mod wire;
 
 pub use abi::export::LinkedPolicy;
+/// For plugins that log. A plugin file's records go to its host.
+#[cfg(feature = "logging")]
+pub use log;
 pub use overflow::{Caller, Overflow, Reason};
+#[cfg(feature = "options")]
 pub use patience::Patience;
+#[cfg(feature = "options")]
 pub use period::{Period, PeriodError};
 pub use policy::{NoOptions, PolicyError, RejectionPolicy};
 pub use setup::Setup;
 pub use store::{JobId, Storage, Store, StoreError};
 pub use verdict::Verdict;
 /// For plugins with no other dependency. Derives need `#[serde(crate = "brimful_core::serde")]`.
-pub use {log, serde, serde_json};
+pub use {serde, serde_json};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RResult, RStr, RString};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Deserializer};
 
 use super::extension::receive;
 use super::message::{Creation, Operation, Options, Request, encode};
@@ -48,13 +48,22 @@ fn read_options<T: DeserializeOwned>(options: &Options) -> Result<T, PolicyError
     let mut note = |path: serde_ignored::Path<'_>| {
         unknown.get_or_insert_with(|| path.to_string());
     };
-    let read =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(options, &mut note));
+    let read = deserialize(serde_ignored::Deserializer::new(options, &mut note));
     // A misspelt key also leaves a required one missing; the misspelling is the better clue.
     if let Some(key) = unknown {
         return Err(PolicyError::in_option(key, "there is no such option; correct or remove it"));
     }
-    read.map_err(|error| match error.path().iter().next() {
+    read
+}
+
+#[cfg(not(feature = "options"))]
+fn deserialize<'a, T: DeserializeOwned>(options: impl Deserializer<'a>) -> Result<T, PolicyError> {
+    T::deserialize(options).map_err(|error| PolicyError::new(format!("{error} in its options")))
+}
+
+#[cfg(feature = "options")]
+fn deserialize<'a, T: DeserializeOwned>(options: impl Deserializer<'a>) -> Result<T, PolicyError> {
+    serde_path_to_error::deserialize(options).map_err(|error| match error.path().iter().next() {
         Some(_) => PolicyError::in_option(error.path().to_string(), error.inner().to_string()),
         None => PolicyError::new(format!("{} in its options", error.inner())),
     })

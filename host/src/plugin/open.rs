@@ -73,7 +73,7 @@ pub(super) fn plugin(Loaded { library, .. }: &Loaded, symbol: &str) -> Result<Pl
     let rebuild = "rebuild it against brimful-core 1.x";
     // SAFETY: a symbol of this name is a `LibHeader` (1), which begins with an `AbiHeader`. An
     // `AbiHeaderRef` is a pointer to one, and this one lives for ever (2).
-    let header = unsafe { library.get::<AbiHeaderRef>(symbol) }
+    let header = unsafe { library.get::<AbiHeaderRef>(symbol.as_bytes()) }
         .ok()
         .and_then(|header| header.upgrade().ok())
         .ok_or_else(|| format!("has a header of another ABI; {rebuild}"))?;
