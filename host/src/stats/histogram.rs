@@ -3,7 +3,9 @@
 use std::{fmt, time::Duration};
 
 /// Longer times, of about 13 days, are recorded as this.
-const LONGEST_NANOS: u64 = 1 << 50;
+const LONGEST_NANOS: u64 = (1 << 50) - 1;
+/// Each power of two is split into 128 buckets, so each is under 1% wide.
+const PRECISION_BITS: u8 = 7;
 
 /// The times that tasks took, each percentile within 1% of the nearest-rank value.
 ///
@@ -11,7 +13,8 @@ const LONGEST_NANOS: u64 = 1 << 50;
 /// counts 128 times. An empty histogram reads zero throughout.
 #[derive(Clone)]
 pub struct Histogram {
-    nanos: hdrhistogram::Histogram<u64>,
+    nanos: histogram::Histogram,
+    count: u64,
     sum: u128,
     max: u64,
 }
@@ -19,7 +22,7 @@ pub struct Histogram {
 impl Histogram {
     /// How many tasks it describes.
     pub fn count(&self) -> u64 {
-        self.nanos.len()
+        self.count
     }
 
     /// The mean.
@@ -32,7 +35,7 @@ impl Histogram {
     pub fn percentile(&self, percent: f64) -> Duration {
         // Rounding must not push an exact rank, such as 7% of 100, up to the next.
         let quantile = (percent / 100.0 * (1.0 - 1e-12)).clamp(0.0, 1.0);
-        Duration::from_nanos(self.nanos.value_at_quantile(quantile).min(self.max))
+        Duration::from_nanos(upper_bound(&self.nanos, quantile).min(self.max))
     }
 
     /// The median.
@@ -58,32 +61,42 @@ impl Histogram {
     /// Each distinct time, shortest first, with how many tasks took it.
     #[cfg(feature = "metrics")]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Duration, u64)> {
-        self.nanos.iter_recorded().map(|bucket| {
-            let middle = self.nanos.median_equivalent(bucket.value_iterated_to());
-            (Duration::from_nanos(middle.min(self.max)), bucket.count_at_value())
+        self.nanos.iter().filter(|bucket| bucket.count() > 0).map(|bucket| {
+            let middle = bucket.start().midpoint(bucket.end());
+            (Duration::from_nanos(middle.min(self.max)), bucket.count())
         })
     }
 
     pub(super) fn record(&mut self, nanos: u64, weight: u64) {
-        self.nanos.saturating_record_n(nanos, weight);
+        self.nanos.add(nanos.min(LONGEST_NANOS), weight).expect("the time is within the bounds");
+        self.count += weight;
         self.sum += u128::from(nanos) * u128::from(weight);
         self.max = self.max.max(nanos);
     }
 
     /// What has been added since `earlier`; nothing, if that is not an earlier state of this one.
     pub(super) fn since(&self, earlier: &Self) -> Self {
-        let mut nanos = self.nanos.clone();
-        if nanos.subtract(&earlier.nanos).is_err() || nanos.is_empty() {
-            return Self::default();
+        match self.nanos.checked_sub(&earlier.nanos) {
+            Ok(nanos) => Self {
+                count: self.count - earlier.count,
+                sum: self.sum.saturating_sub(earlier.sum),
+                max: upper_bound(&nanos, 1.0).min(self.max),
+                nanos,
+            },
+            Err(_) => Self::default(),
         }
-        Self { max: nanos.max().min(self.max), sum: self.sum.saturating_sub(earlier.sum), nanos }
     }
+}
+
+/// The top of the bucket that holds a quantile, or zero if there are no times.
+fn upper_bound(nanos: &histogram::Histogram, quantile: f64) -> u64 {
+    nanos.quantile_bucket(quantile).ok().flatten().map_or(0, |bucket| bucket.end())
 }
 
 impl Default for Histogram {
     fn default() -> Self {
-        let nanos = hdrhistogram::Histogram::new_with_max(LONGEST_NANOS, 2);
-        Self { nanos: nanos.expect("the bounds are valid"), sum: 0, max: 0 }
+        let nanos = histogram::Histogram::new(PRECISION_BITS, LONGEST_NANOS.count_ones() as u8);
+        Self { nanos: nanos.expect("the bounds are valid"), count: 0, sum: 0, max: 0 }
     }
 }
 
