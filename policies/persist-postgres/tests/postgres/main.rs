@@ -110,7 +110,7 @@ fn it_conforms_through_pgbouncer() {
 fn it_conforms_whatever_the_servers_defaults() {
     let mut db = Database::new();
     db.set_default("default_transaction_isolation = serializable");
-    db.set_default("timezone = 'Pacific/Chatham'");
+    db.set_default("timezone = '<+1245>-12:45'");
     db.set_default("standard_conforming_strings = off");
     conform(&db.url);
 }

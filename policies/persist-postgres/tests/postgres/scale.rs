@@ -14,7 +14,7 @@ impl Meter {
     fn new() -> Self {
         let mut db = Database::alone();
         open(&db.url);
-        db.run("ALTER TABLE brimful_jobs SET (autovacuum_enabled = off)");
+        db.run("ALTER TABLE brimful_jobs SET (autovacuum_enabled = off); CREATE TABLE gate ()");
         Self(db)
     }
 
@@ -28,7 +28,13 @@ impl Meter {
     fn pages(&mut self) -> i64 {
         let pages = "SELECT heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read
                      FROM pg_statio_user_tables WHERE relname = 'brimful_jobs'";
-        eventually(|| (self.0.connections("true") == 0).then(|| self.0.number(pages)))
+        eventually(|| (self.0.connections("true") == 0).then_some(()));
+
+        // Before version 15, reports arrive late but in order, so a later one serves as a gate.
+        let gate = "SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'gate'";
+        let before = self.0.number(gate);
+        self.0.connect().batch_execute("TABLE gate").unwrap();
+        eventually(|| (self.0.number(gate) > before).then(|| self.0.number(pages)))
     }
 
     fn add(&mut self, numbers: Range<u32>, change: impl Fn(u32, &mut NewJob)) {
