@@ -1,20 +1,25 @@
 //! `brimful jobs`
 
+mod view;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use brimful::store::{JobState, Query, StoredJob};
-use brimful::{Backlog, Config, JobId, Loader, StoreError};
+use brimful::store::{JobState, Query};
+use brimful::{Backlog, Config, JobId, Loader};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
+use self::view::{as_json, describe, listing};
 use crate::output::{Output, Usage, brief, note, table};
 
 /// How many jobs one transaction changes, so that a running service is never held up for long.
 const PAGE: u32 = 1000;
+/// How many skipped jobs are named in the notes. `--json` has them all.
+const MOST_NAMED: usize = 20;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -78,7 +83,7 @@ pub(crate) struct Filter {
 pub(crate) struct Selection {
     #[command(flatten)]
     place: Place,
-    /// The jobs. Those that are running are left alone
+    /// The jobs. Those that an instance has claimed are left alone
     #[arg(required_unless_present_any = ["kind", "state", "all"], conflicts_with_all = ["kind", "state", "all"])]
     ids: Vec<JobId>,
     #[command(flatten)]
@@ -88,23 +93,23 @@ pub(crate) struct Selection {
     all: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Retry,
+    Delete,
+}
+
+/// What a [`Change`] has done so far.
+#[derive(Default)]
+struct Changed {
+    count: u64,
+    skipped: u64,
+    /// The dead jobs that were skipped because their key is held, each with the holder.
+    keys_taken: Vec<(JobId, JobId)>,
+}
+
 pub(crate) fn run(command: &Command, loader: &Loader, output: Output) -> Result<ExitCode> {
     match command {
-        Command::Summary(place) => summary(place, loader, output)?,
-        Command::List { place, filter, limit, after } => {
-            list(&mut place.open(loader)?, filter.query(*limit, *after), output)?;
-        }
-        Command::Show { place, id } => {
-            let job = place.open(loader)?.show(*id)?;
-            let job =
-                as_json(&job.with_context(|| format!("there is no job {id}; it may have run"))?);
-            let fields =
-                job.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-            let rows = fields.map(|(key, value)| {
-                [key.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]
-            });
-            output.show(&job, || table(["field", "value"], rows))?;
-        }
         Command::Migrate(place) => {
             let (config, pools) = place.pools(loader)?;
             pools.iter().try_for_each(|pool| loader.migrate(&config, pool))?;
@@ -112,14 +117,23 @@ pub(crate) fn run(command: &Command, loader: &Loader, output: Output) -> Result<
                 format!("up to date: {}", pools.join(", "))
             })?;
         }
-        Command::Retry(selection) => selection.change(loader, output, "retried", Backlog::retry)?,
+        Command::Summary(place) => summary(place, loader, output)?,
+        Command::List { place, filter, limit, after } => {
+            list(&mut place.open(loader)?, filter.query(*limit, *after), output)?;
+        }
+        Command::Show { place, id } => {
+            let job = place.open(loader)?.show(*id)?;
+            let job = job.with_context(|| format!("there is no job {id}; it may have run"))?;
+            output.show(&as_json(&job), || describe(&job))?;
+        }
+        Command::Retry(selection) => selection.apply(Change::Retry, loader, output)?,
         Command::Delete { selection, yes } => {
             if selection.ids.len() != 1 && !yes {
                 bail!(Usage(
                     "this could delete many jobs; see them with `jobs list`, then add --yes".into()
                 ));
             }
-            selection.change(loader, output, "deleted", Backlog::delete)?;
+            selection.apply(Change::Delete, loader, output)?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -164,21 +178,37 @@ impl Filter {
     }
 }
 
-impl Selection {
-    fn change(
-        &self,
-        loader: &Loader,
-        output: Output,
-        done: &str,
-        change: fn(&mut Backlog, &[JobId]) -> Result<u64, StoreError>,
-    ) -> Result<()> {
-        let mut backlog = self.place.open(loader)?;
-        let (mut found, mut changed, began) = (0, 0, Instant::now());
-        let mut apply = |backlog: &mut Backlog, ids: &[JobId]| {
-            found += ids.len() as u64;
-            changed += change(backlog, ids).with_context(|| format!("after {changed} {done}"))?;
-            anyhow::Ok(())
+impl Change {
+    fn past_tense(self) -> &'static str {
+        match self {
+            Self::Retry => "retried",
+            Self::Delete => "deleted",
+        }
+    }
+
+    fn apply(self, backlog: &mut Backlog, ids: &[JobId], changed: &mut Changed) -> Result<()> {
+        let count = match self {
+            Self::Retry => backlog.retry(ids),
+            Self::Delete => backlog.delete(ids),
         };
+        let count =
+            count.with_context(|| format!("after {} {}", changed.count, self.past_tense()))?;
+        let skipped = ids.len() as u64 - count;
+        (changed.count, changed.skipped) = (changed.count + count, changed.skipped + skipped);
+        if self == Self::Retry && skipped > 0 {
+            for &id in ids {
+                let holder = backlog.show(id)?.and_then(|job| job.key_holder);
+                changed.keys_taken.extend(holder.map(|holder| (id, holder)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Selection {
+    fn apply(&self, change: Change, loader: &Loader, output: Output) -> Result<()> {
+        let mut backlog = self.place.open(loader)?;
+        let (mut changed, began) = (Changed::default(), Instant::now());
         if self.ids.is_empty() {
             let mut query = self.filter.query(PAGE, None);
             loop {
@@ -189,19 +219,33 @@ impl Selection {
                 if ids.is_empty() {
                     break;
                 }
-                apply(&mut backlog, &ids)?;
+                change.apply(&mut backlog, &ids, &mut changed)?;
                 query.after = jobs.last().map(|job| job.id);
             }
         } else {
-            apply(&mut backlog, &Vec::from_iter(BTreeSet::from_iter(self.ids.iter().copied())))?;
+            let ids = Vec::from_iter(BTreeSet::from_iter(self.ids.iter().copied()));
+            change.apply(&mut backlog, &ids, &mut changed)?;
         }
-        let skipped = found - changed;
-        if changed == 0 && !self.ids.is_empty() {
-            bail!("nothing was {done}: the jobs are running or gone; see `jobs list`");
+
+        let (Changed { count, skipped, keys_taken }, done) = (changed, change.past_tense());
+        for (id, holder) in keys_taken.iter().take(MOST_NAMED) {
+            note(&format!("{id} stays dead, since {holder} has its unique key"));
         }
-        output.show(&json!({ done: changed, "skipped": skipped }), || match skipped {
-            0 => format!("{changed} {done}"),
-            _ => format!("{changed} {done}; {skipped} skipped, as running or gone"),
+        let why = match keys_taken.len() as u64 {
+            0 => "claimed or gone",
+            taken if taken == skipped => "duplicates",
+            _ => "claimed, gone or duplicates",
+        };
+        if count == 0 && !self.ids.is_empty() {
+            bail!("nothing was {done}: the jobs are {why}; see `jobs list`");
+        }
+        let keys_taken =
+            keys_taken.iter().map(|(id, holder)| json!({ "id": id, "holder": holder }));
+        let report =
+            json!({ done: count, "skipped": skipped, "keys_taken": Value::from_iter(keys_taken) });
+        output.show(&report, || match skipped {
+            0 => format!("{count} {done}"),
+            _ => format!("{count} {done}; {skipped} skipped, as {why}"),
         })
     }
 }
@@ -231,30 +275,9 @@ fn list(backlog: &mut Backlog, mut query: Query, output: Output) -> Result<()> {
     let mut jobs = backlog.list(&query)?;
     let more = jobs.len() > limit;
     jobs.truncate(limit);
-    output.show(&jobs.iter().map(as_json).collect::<Value>(), || {
-        let rows = jobs.iter().map(|StoredJob { id, kind, state, age, rest, .. }| {
-            let error = rest.error.as_deref().unwrap_or("").chars().take(60).collect();
-            let (state, attempts) = (state.as_str().into(), rest.attempts.to_string());
-            [id.to_string(), kind.clone(), state, brief(*age), attempts, rest.reason.clone(), error]
-        });
-        table(["id", "kind", "state", ">age", ">attempts", "reason", "error"], rows)
-    })?;
+    output.show(&jobs.iter().map(as_json).collect::<Value>(), || listing(&jobs))?;
     if let Some(last) = jobs.last().filter(|_| more) {
         note(&format!("there are more; go on with --after {}", last.id));
     }
     Ok(())
-}
-
-fn as_json(job: &StoredJob) -> Value {
-    json!({
-        "id": job.id,
-        "kind": job.kind,
-        "state": job.state,
-        "age_seconds": job.age.as_secs_f64(),
-        "due_in_seconds": job.rest.due_in.map(|time| time.as_secs_f64()),
-        "attempts": job.rest.attempts,
-        "reason": job.rest.reason,
-        "error": job.rest.error,
-        "payload": job.payload,
-    })
 }

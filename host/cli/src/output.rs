@@ -76,10 +76,22 @@ pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
+    lay_out(&headings, rows.into_iter().map(Vec::from))
+}
+
+/// [`table`], without the columns that are empty in every row.
+pub(crate) fn sparse_table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> String {
+    let is_used = |&at: &usize| rows.is_empty() || rows.iter().any(|row| !row[at].is_empty());
+    let used: Vec<_> = (0..N).filter(is_used).collect();
+    let headings: Vec<_> = used.iter().map(|&at| headings[at]).collect();
+    lay_out(&headings, rows.iter().map(|row| used.iter().map(|&at| row[at].clone()).collect()))
+}
+
+fn lay_out(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING);
-    table.add_row(headings.map(|heading| heading.trim_start_matches('>')));
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.add_row(headings.iter().map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
     for (column, heading) in table.column_iter_mut().zip(headings) {
         column.set_padding((0, 2));
         if heading.starts_with('>') {
