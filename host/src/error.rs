@@ -88,6 +88,15 @@ pub enum Cause {
     /// The policy would store the job, but declares no store.
     #[error("it is full, and its policy has no store; set the policy's `STORAGE`")]
     NoStore,
+    /// The job has a delay or a unique key, and the pool has no store that replays.
+    #[error("a job with a delay or a unique key must be stored; add a policy such as `persist`")]
+    NeedsStore,
+    /// The job has a unique key, and the store's plugin does not support those.
+    #[error("its store does not support unique keys; upgrade the store's plugin")]
+    NoUniqueKeys,
+    /// The job's label or unique key, as named here, is too long to store.
+    #[error("the job's {0} is over 512 bytes; shorten it, or use a hash of it")]
+    NameTooLong(&'static str),
     /// No handler is registered for the job's kind and type.
     #[error("it has no handler for this job; call `register_job` first")]
     UnknownKind,
@@ -123,6 +132,9 @@ impl Cause {
             Self::PolicyPanicked => "policy_panicked",
             Self::NoThread(_) => "no_thread",
             Self::NotAJob => "not_a_job",
+            Self::NeedsStore => "needs_store",
+            Self::NoUniqueKeys => "no_unique_keys",
+            Self::NameTooLong(_) => "name_too_long",
             Self::NoStore => "no_store",
             Self::UnknownKind => "unknown_kind",
             Self::TooLarge => "too_large",

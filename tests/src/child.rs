@@ -43,6 +43,16 @@ impl Child {
         writeln!(self.process.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
+    /// Writes it a line, which is lost if it has ended.
+    pub fn say_if_running(&self, line: &str) {
+        let _ = writeln!(self.process.stdin.as_ref().unwrap(), "{line}");
+    }
+
+    /// Closes its input, without waiting for it.
+    pub fn close_input(&mut self) {
+        self.process.stdin = None;
+    }
+
     /// The rest of each line so far that starts with `prefix`.
     pub fn heard(&self, prefix: &str) -> Vec<String> {
         let lines = self.lines.lock().unwrap();

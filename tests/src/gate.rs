@@ -119,7 +119,13 @@ impl Census {
 #[track_caller]
 pub fn assert_sums(pool: &Pool, calls: u64) -> Stats {
     let s = pool.stats();
-    let placed = s.accepted + s.ran_on_caller + s.stored + s.forwarded + s.discarded + s.rejected;
+    let placed = s.accepted
+        + s.ran_on_caller
+        + s.stored
+        + s.duplicates
+        + s.forwarded
+        + s.discarded
+        + s.rejected;
     assert_eq!((s.submitted, placed), (calls, calls), "{s:#?}");
     let ended =
         s.completed + s.failed + s.panicked + s.evicted + s.expired + s.cancelled + s.returned;

@@ -4,6 +4,7 @@ pub mod built;
 pub mod child;
 pub mod gate;
 pub mod process;
+pub mod scripted;
 
 /// Compiles and runs the code in the docs.
 #[cfg(doctest)]

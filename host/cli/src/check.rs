@@ -36,6 +36,7 @@ fn settings(pool: &PoolInfo) -> Vec<(&'static str, Value)> {
         ("keep_alive", json!(time(s.keep_alive))),
         ("retire_core_threads", json!(s.retire_core_threads)),
         ("prestart", json!(s.prestart)),
+        ("job_timeout", json!(s.job_timeout.map(time))),
         ("queue_timeout", json!(s.queue_timeout.map(time))),
         ("shutdown_timeout", json!(s.shutdown_timeout.map(time))),
         ("thread_name", json!(s.thread_prefix)),

@@ -1,6 +1,6 @@
 //! One pool of a config, started for made-up work. It never opens a store.
 
-use std::cell::Cell;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use brimful::{Config, Job, Loader, Placement, PolicyConfig, Pool, PoolConfig, PoolInfo};
@@ -49,7 +49,7 @@ impl Script {
     pub(crate) fn start(&self, loader: &Loader) -> Result<Rehearsal> {
         let pool = loader.clone().simulate_stores().start(&self.config)?.get(&self.name)?;
         pool.register_job(|job: &MadeUp, _| {
-            job.0.take().into_iter().for_each(|work| work());
+            job.0.lock().unwrap().take().into_iter().for_each(|work| work());
             Ok(())
         })?;
         Ok(Rehearsal { info: pool.info(), pool })
@@ -63,7 +63,7 @@ pub(crate) struct Rehearsal {
 
 /// Work in the shape of a job. With stores simulated, it is never written.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct MadeUp(#[serde(skip)] Cell<Option<Box<dyn FnOnce() + Send>>>, ());
+struct MadeUp(#[serde(skip)] Mutex<Option<Box<dyn FnOnce() + Send>>>, ());
 
 impl Job for MadeUp {
     const KIND: &str = "brimful-rehearsal";
@@ -73,7 +73,7 @@ impl Rehearsal {
     /// Submits work, as a job if the chain could store one. `None` means that it was refused.
     pub(crate) fn offer(&self, work: impl FnOnce() + Send + 'static) -> Option<Placement> {
         if self.info.has_store() {
-            self.pool.dispatch(MadeUp(Cell::new(Some(Box::new(work))), ())).ok()
+            self.pool.dispatch(MadeUp(Mutex::new(Some(Box::new(work))), ())).ok()
         } else {
             self.pool.execute(work).ok()
         }

@@ -65,6 +65,8 @@ pub struct PoolConfig {
     pub retry: Retry,
     /// How long after a crash a stored job runs again, from 100 ms to 24 h. By default 30 s.
     pub lease: Duration,
+    /// How long a job's handler may run before it is cancelled and its attempt fails.
+    pub job_timeout: Option<Duration>,
 }
 
 impl Default for PoolConfig {
@@ -91,6 +93,7 @@ impl Default for PoolConfig {
             store_jobs: None,
             retry: Retry::default(),
             lease: Duration::from_secs(30),
+            job_timeout: None,
         }
     }
 }
@@ -131,6 +134,7 @@ impl PoolConfig {
             store_jobs: self.store_jobs,
             retry: self.retry,
             lease: self.lease,
+            job_timeout: self.job_timeout,
         })
     }
 
@@ -213,6 +217,11 @@ impl PoolConfig {
             backoff <= max_backoff,
             "retry.backoff",
             "this is above `max_backoff` (by default \"1h\"); lower it, or raise `max_backoff`",
+        )?;
+        require(
+            self.job_timeout != Some(Duration::ZERO),
+            "job_timeout",
+            "this would fail every job; remove it for no limit",
         )?;
         require(leases.contains(&self.lease), "lease", "this must be from \"100ms\" to \"24h\"")
     }

@@ -13,7 +13,7 @@ use crate::error::ConfigError;
 
 const TOP_KEYS: [&str; 4] = ["pools", "plugin_dirs", "linked_fallback", "allow_shared_plugin_dirs"];
 
-const POOL_KEYS: [&str; 21] = [
+const POOL_KEYS: [&str; 22] = [
     "core_threads",
     "max_threads",
     "queue_capacity",
@@ -34,6 +34,7 @@ const POOL_KEYS: [&str; 21] = [
     "propagate_runtime",
     "store_jobs",
     "retry",
+    "job_timeout",
     "lease",
 ];
 
@@ -125,6 +126,7 @@ fn pool_key(pool: &mut PoolConfig, key: &str, value: &Value) -> Result<(), Confi
                 retry_key(&mut pool.retry, key, value).map_err(|error| error.under(key))?;
             }
         }
+        "job_timeout" => pool.job_timeout = Some(duration(value)?),
         "lease" => pool.lease = duration(value)?,
         _ if TOP_KEYS.contains(&key) => {
             return Err(ConfigError::new(

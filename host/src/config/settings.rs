@@ -157,4 +157,6 @@ pub struct Settings {
     pub retry: Retry,
     /// How long a claim on a stored job lasts between renewals.
     pub lease: Duration,
+    /// How long a job's handler may run before it is cancelled and its attempt fails.
+    pub job_timeout: Option<Duration>,
 }

@@ -248,19 +248,10 @@ impl Executor {
         self.context.cancel_flag.is_set()
     }
 
-    pub(crate) fn settings(&self) -> Settings {
-        self.lock_without_settling().settings.clone()
-    }
-
     /// Starts a thread that goes straight to the queue, if the pool may have one more.
     pub(crate) fn grow(&self) -> bool {
         let mut pool = self.lock();
         !pool.is_closed() && pool.can_grow() && pool.start_thread().is_ok()
-    }
-
-    /// How many places have ever been freed. It takes no lock.
-    pub(crate) fn places_freed(&self) -> u64 {
-        self.places.freed()
     }
 
     /// How many threads there are. Like the next three, it takes no lock.
@@ -275,11 +266,6 @@ impl Executor {
 
     pub(crate) fn waiting_callers(&self) -> usize {
         self.waiting_callers.load(Relaxed)
-    }
-
-    /// About how long recent tasks have run; zero until one has ended.
-    pub(crate) fn typical_run_time(&self) -> Nanos {
-        self.pace.typical_run_time()
     }
 
     fn places_per_wake(&self) -> usize {

@@ -40,11 +40,11 @@ impl Permit {
         pool.end_reservation(reservation, Some((ticket, task))).expect("it was given a task")
     }
 
-    /// Hands over a job from the store, whose lane was not known when the permit was requested.
-    pub(crate) fn fill_replayed(mut self, request: &Request<'_>, task: Task) -> TaskId {
+    /// [`fill`](Self::fill) for a job from the store, which does not count as accepted again.
+    pub(crate) fn fill_replayed(mut self, task: Task) -> TaskId {
         let reservation = self.take_reservation();
         let mut pool = self.executor.lock();
-        let ticket = admission::ticket_for(&mut pool, request);
+        let ticket = reservation.ticket;
         pool.count_as_replayed();
         pool.end_reservation(reservation, Some((ticket, task))).expect("it was given a task")
     }

@@ -8,7 +8,7 @@ use super::lanes::{self, room};
 use super::request::Request;
 use super::state::Queue;
 use super::threads::{Activity, WorkerThread};
-use crate::stats::{RunningTask, Stats, TenantLoad};
+use crate::stats::{Counter, RunningTask, Stats, TenantLoad};
 use crate::util::clock::{Nanos, nanos, now};
 
 pub(crate) fn stats(executor: &Executor) -> Stats {
@@ -25,6 +25,7 @@ pub(crate) fn stats(executor: &Executor) -> Stats {
     stats.submitted = stats.accepted
         + stats.ran_on_caller
         + stats.stored
+        + stats.duplicates
         + stats.forwarded
         + stats.discarded
         + stats.rejected;
@@ -94,10 +95,21 @@ pub(crate) fn heaviest_tenants(executor: &Executor, count: usize) -> Vec<TenantL
     state.lanes().map_or_else(Vec::new, |lanes| lanes::report::heaviest_tenants(lanes, count))
 }
 
-/// The labels and the tenants for which no more tasks could start now, because of their caps.
-pub(crate) fn at_their_caps(executor: &Executor) -> (Vec<String>, Vec<String>) {
-    let mut state = executor.lock_without_settling();
-    state.lanes().map(|lanes| lanes::report::at_their_caps(lanes)).unwrap_or_default()
+/// About how many tasks are running, and how many are queued. It is far cheaper than [`stats`].
+pub(crate) fn load(executor: &Executor) -> (usize, usize) {
+    let state = executor.lock_without_settling();
+    let queued = match &state.queue {
+        Queue::Lanes(lanes) => lanes.queued(),
+        Queue::Fifo(fifo) => fifo.len(),
+    };
+    (executor.places.held().saturating_sub(state.permits + queued), queued)
+}
+
+/// How many tasks have run to their end, well or badly.
+pub(crate) fn finished(executor: &Executor) -> u64 {
+    let state = executor.lock_without_settling();
+    let counted = [Counter::Completed, Counter::Failed, Counter::Panicked];
+    state.threads.completed() + counted.map(|it| executor.counters.get(it)).iter().sum::<u64>()
 }
 
 /// Counts a rejection under its label, and notes who is taking the room, for the log.

@@ -1,82 +1,80 @@
-//! The handlers of one pool. They are only ever added, so finding one takes no lock.
+//! The handlers of one pool. Finding one takes no lock.
 
 use std::any::{Any, TypeId};
-use std::sync::OnceLock;
+use std::sync::Arc;
 
-use super::job::{Attempt, Job, JobError, decode};
+use arc_swap::{ArcSwap, Guard};
 
-const BUCKETS: usize = 32;
+use super::attempt::Attempt;
+use super::job::{Job, JobError};
+use super::payload::decode;
 
-type Handle = dyn Fn(&dyn Any, &Attempt) -> Result<(), JobError> + Send + Sync;
+type Handle = dyn Fn(&dyn Any, &Attempt<'_>) -> Result<(), JobError> + Send + Sync;
 
 pub(super) struct Handler {
     pub(super) kind: &'static str,
     job_type: TypeId,
     pub(super) decode: fn(&str) -> Result<Box<dyn Any>, JobError>,
     pub(super) handle: Box<Handle>,
-    next: OnceLock<Box<Handler>>,
 }
 
+/// The handlers at one moment, in order of kind.
+#[derive(Clone, Default)]
+pub(super) struct Handlers(Vec<Arc<Handler>>);
+
 #[derive(Default)]
-pub(super) struct Registry {
-    buckets: [OnceLock<Box<Handler>>; BUCKETS],
-}
+pub(super) struct Registry(ArcSwap<Handlers>);
 
 impl Registry {
     /// Returns `false` if the kind already has a handler.
     pub(super) fn add<J: Job>(
         &self,
-        handle: impl Fn(&J, &Attempt) -> Result<(), JobError> + Send + Sync + 'static,
+        handle: impl Fn(&J, &Attempt<'_>) -> Result<(), JobError> + Send + Sync + 'static,
     ) -> bool {
-        let mut handler = Box::new(Handler {
+        let handler = Arc::new(Handler {
             kind: J::KIND,
             job_type: TypeId::of::<J>(),
             decode: |json| Ok(Box::new(decode::<J>(json)?)),
             handle: Box::new(move |job, attempt| {
                 handle(job.downcast_ref().expect("handlers are found by type"), attempt)
             }),
-            next: OnceLock::new(),
         });
-        let mut slot = &self.buckets[bucket(J::KIND)];
-        while let Err(unplaced) = slot.set(handler) {
-            let taken = slot.wait();
-            if taken.kind == J::KIND {
-                return false;
+        let before = self.0.rcu(|handlers| {
+            let mut handlers = Handlers::clone(handlers);
+            if let Err(at) = handlers.position(J::KIND) {
+                handlers.0.insert(at, Arc::clone(&handler));
             }
-            (slot, handler) = (&taken.next, unplaced);
-        }
-        true
+            handlers
+        });
+        before.named(J::KIND).is_none()
     }
 
     #[inline]
-    pub(super) fn of<J: Job>(&self) -> Option<&Handler> {
-        self.chain(const { bucket(J::KIND) }).find(|handler| handler.job_type == TypeId::of::<J>())
-    }
-
-    pub(super) fn named(&self, kind: &str) -> Option<&Handler> {
-        self.chain(bucket(kind)).find(|handler| handler.kind == kind)
-    }
-
-    pub(super) fn knows(&self, kind: &str, job_type: TypeId) -> bool {
-        self.named(kind).is_some_and(|handler| handler.job_type == job_type)
-    }
-
-    pub(super) fn kinds(&self) -> Vec<String> {
-        (0..BUCKETS).flat_map(|at| self.chain(at)).map(|handler| handler.kind.to_owned()).collect()
-    }
-
-    #[inline]
-    fn chain(&self, bucket: usize) -> impl Iterator<Item = &Handler> {
-        std::iter::successors(self.buckets[bucket].get(), |handler| handler.next.get())
-            .map(Box::as_ref)
+    pub(super) fn handlers(&self) -> Guard<Arc<Handlers>> {
+        self.0.load()
     }
 }
 
-/// A hash that is worked out at compile time for each type of job.
-const fn bucket(kind: &str) -> usize {
-    let (mut hash, mut rest) = (0usize, kind.as_bytes());
-    while let [byte, tail @ ..] = rest {
-        (hash, rest) = (hash.wrapping_mul(37).wrapping_add(*byte as usize), tail);
+impl Handlers {
+    /// Comparing a few type ids is quicker than comparing names.
+    #[inline]
+    pub(super) fn of<J: Job>(&self) -> Option<&Handler> {
+        self.0.iter().map(Arc::as_ref).find(|handler| handler.job_type == TypeId::of::<J>())
     }
-    hash % BUCKETS
+
+    pub(super) fn named(&self, kind: &str) -> Option<&Handler> {
+        Some(&self.0[self.position(kind).ok()?])
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn kinds(&self) -> Vec<String> {
+        self.0.iter().map(|handler| handler.kind.to_owned()).collect()
+    }
+
+    fn position(&self, kind: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|handler| handler.kind.cmp(kind))
+    }
 }

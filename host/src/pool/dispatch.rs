@@ -1,19 +1,19 @@
 //! The ways to give a pool a job.
 
-use std::cell::OnceCell;
-use std::fmt;
-use std::sync::{Arc, Weak};
-
-use brimful_core::JobId;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::Pool;
-use super::inner::PoolInner;
+use super::job_context::JobContext;
+use super::overflow::refuse;
 use super::plan::in_pool;
 use super::submit::{Offer, Placement};
-use crate::error::{ConfigError, Rejected};
-use crate::jobs::{Attempt, Fresh, Job, JobError};
+use crate::error::{Cause, ConfigError, Rejected};
+use crate::executor::Request;
+use crate::jobs::{Attempt, FreshJob, Job, JobError, Lane, Storing};
 use crate::task::{Context, Enter, Kind};
 use crate::util::text::{NAME_RULE, is_name};
+use crate::wait::{Mode, drive, share_the_runtime};
 
 impl Pool {
     /// Gives jobs of type `J` their handler, once. Stored jobs of that kind start to replay.
@@ -21,17 +21,21 @@ impl Pool {
     /// Attempts may repeat or overlap, so make the handler idempotent; [`JobContext::id`] is the
     /// same for all of them. To reach the pool, use [`JobContext::pool`]: a clone inside the
     /// handler would keep the pool open until it is closed by hand.
+    ///
+    /// # Errors
+    ///
+    /// If the job's kind already has a handler, or is not a valid name.
     pub fn register_job<J, H>(&self, handler: H) -> Result<(), ConfigError>
     where
         J: Job,
         H: Fn(&J, &JobContext<'_>) -> Result<(), JobError> + Send + Sync + 'static,
     {
         // The pool owns its handlers, so a handler must not own its pool.
-        let (home, jobs) = (Arc::downgrade(&self.0.inner), &self.inner().jobs);
+        let (pool, jobs) = (Arc::downgrade(&self.0.inner), &self.inner().jobs);
         let runtime = Context::capture(false, true);
-        let handle = move |job: &J, attempt: &Attempt| {
-            let run = || handler(job, &JobContext { attempt, home: &home, pool: OnceCell::new() });
-            if home.upgrade().is_none_or(|pool| pool.propagates_runtime()) {
+        let handle = move |job: &J, attempt: &Attempt<'_>| {
+            let run = || handler(job, &JobContext::new(attempt, &pool));
+            if !runtime.is_empty() && pool.upgrade().is_none_or(|pool| pool.propagates_runtime()) {
                 runtime.enter(run)
             } else {
                 run()
@@ -47,58 +51,173 @@ impl Pool {
         Err(in_pool(self.name(), ConfigError::new(format!("the job kind `{}` {problem}", J::KIND))))
     }
 
-    /// Runs a job on the pool. Unlike a closure, a job that does not fit can be stored.
+    /// Runs a job on the pool. Unlike a closure, a job can be stored: when it does not fit, when it
+    /// fails, or before it runs at all.
+    ///
+    /// ```
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Greet(String);
+    ///
+    /// impl brimful::Job for Greet {
+    ///     const KIND: &'static str = "greet";
+    /// }
+    ///
+    /// let pool = brimful::Pool::builder("example").build()?;
+    /// pool.register_job(|job: &Greet, _| {
+    ///     println!("hello, {}", job.0);
+    ///     Ok(())
+    /// })?;
+    /// pool.dispatch(Greet("world".into()))?;
+    /// pool.wait_idle()?;
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The job comes back if it has no handler, if the pool is full and no policy takes it, or if it
+    /// has to be stored and cannot be. [`Rejected::cause`] says which.
     #[inline]
     pub fn dispatch<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
+        let key = job.unique_key();
+        if (key.is_some() || !self.inner().jobs.takes_at_once::<J>())
+            && let Some(answer) = drive(self.store_if_needed(&job, key, None, Mode::Blocking))
+        {
+            return self.answer(job, answer);
+        }
         Ok(self.offer_job(job).place()?.placement)
     }
 
     /// [`dispatch`](Self::dispatch) for async code: it never blocks the thread or runs the job on it.
     ///
     /// If the future is dropped while the job is being stored, the job may still be stored.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dispatch`](Self::dispatch).
     pub async fn dispatch_async<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
+        let key = job.unique_key();
+        // This is boxed, as every caller would otherwise pay to move a future that few of them need.
+        if (key.is_some() || !self.inner().jobs.takes_at_once::<J>())
+            && let Some(answer) = Box::pin(self.store_if_needed(&job, key, None, Mode::Async)).await
+        {
+            return self.answer(job, answer);
+        }
         Ok(self.offer_job(job).place_async().await?.placement)
     }
 
-    #[inline(always)]
-    fn offer_job<J: Job>(&self, task: J) -> Offer<'_, J, impl FnOnce(J) -> Fresh<J>> {
+    /// Stores a job now, to run once `delay` has passed. Until then it does not count as backlog.
+    ///
+    /// ```no_run
+    /// # #[derive(serde::Serialize, serde::Deserialize)]
+    /// # struct Remind { order: u64 }
+    /// # impl brimful::Job for Remind { const KIND: &'static str = "remind"; }
+    /// # let pool = brimful::Pools::load("brimful.toml")?.get("mail")?;
+    /// pool.dispatch_after(std::time::Duration::from_secs(600), Remind { order: 17 })?;
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The job comes back if it has no handler or cannot be stored, and with [`Cause::NeedsStore`] if
+    /// the pool has no store that replays.
+    pub fn dispatch_after<J: Job>(
+        &self,
+        delay: Duration,
+        job: J,
+    ) -> Result<Placement, Rejected<J>> {
+        drive(self.store_for_later(delay, job, Mode::Blocking))
+    }
+
+    /// [`dispatch_after`](Self::dispatch_after) for async code: it never blocks the thread.
+    ///
+    /// If the future is dropped, the job may still be stored.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dispatch_after`](Self::dispatch_after).
+    pub async fn dispatch_after_async<J: Job>(
+        &self,
+        delay: Duration,
+        job: J,
+    ) -> Result<Placement, Rejected<J>> {
+        self.store_for_later(delay, job, Mode::Async).await
+    }
+
+    async fn store_for_later<J: Job>(
+        &self,
+        delay: Duration,
+        job: J,
+        mode: Mode,
+    ) -> Result<Placement, Rejected<J>> {
+        let answer = self.store_if_needed(&job, job.unique_key(), Some(delay), mode).await;
+        self.answer(job, answer.expect("a delayed job is stored or refused"))
+    }
+
+    /// Stores or refuses a job that may not go to the queue. For any other, it returns `None` once the
+    /// store is not too far behind.
+    async fn store_if_needed<J: Job>(
+        &self,
+        job: &J,
+        unique_key: Option<String>,
+        delay: Option<Duration>,
+        mode: Mode,
+    ) -> Option<Result<Placement, Cause>> {
         let (pool, request) = (self.inner(), self.request(Kind::Job));
-        let may_go_straight_in = pool.jobs.run_from_memory::<J>();
-        let wrap = |job| Fresh(job, Arc::clone(&pool.jobs));
-        Offer { pool, request, task, as_job: |job| Some(job), may_go_straight_in, wrap }
+        let needs_store = unique_key.is_some() || delay.is_some();
+        if let Err(cause) = self.check_job::<J>(&request, needs_store) {
+            if mode == Mode::Async {
+                share_the_runtime().await;
+            }
+            return Some(Err(cause));
+        }
+        if !needs_store && !pool.jobs.stores_all() {
+            return pool.jobs.wait_for_room(mode).await.err().map(Err);
+        }
+        let reason = if delay.is_some() { "delayed" } else { "dispatched" };
+        let how = Storing {
+            delay: delay.unwrap_or_default(),
+            unique_key,
+            ..Storing::new(reason, &request)
+        };
+        let stored = pool.jobs.store(job, how, mode).await;
+        if stored.is_err() && mode == Mode::Async {
+            share_the_runtime().await;
+        }
+        Some(stored.map(Placement::from))
     }
-}
 
-/// What a handler knows of the attempt that it is making.
-pub struct JobContext<'a> {
-    attempt: &'a Attempt,
-    home: &'a Weak<PoolInner>,
-    pool: OnceCell<Pool>,
-}
-
-impl JobContext<'_> {
-    /// The job's id, which is the same for every attempt.
-    pub fn id(&self) -> JobId {
-        self.attempt.id()
+    fn check_job<J: Job>(&self, request: &Request<'_>, needs_store: bool) -> Result<(), Cause> {
+        let pool = self.inner();
+        if pool.executor.is_forked() {
+            Err(Cause::Forked)
+        } else if !request.has_valid_tenant() {
+            Err(Cause::TenantTooLong)
+        } else if !pool.jobs.has_handler::<J>() {
+            Err(Cause::UnknownKind)
+        } else if pool.executor.is_closed() && !pool.stores_while_draining() {
+            Err(Cause::ShutDown)
+        } else if needs_store && !pool.plan().chain.replays() {
+            Err(Cause::NeedsStore)
+        } else {
+            Ok(())
+        }
     }
 
-    /// Which attempt this is, from 1.
-    pub fn attempt(&self) -> u32 {
-        self.attempt.number
+    fn answer<J>(
+        &self,
+        job: J,
+        answer: Result<Placement, Cause>,
+    ) -> Result<Placement, Rejected<J>> {
+        answer.map_err(|cause| {
+            Rejected::new(refuse(self.inner(), &self.request(Kind::Job), cause), job)
+        })
     }
 
-    /// The pool that the job is running in. Neither this nor its clones keep the pool open.
-    pub fn pool(&self) -> &Pool {
-        self.pool
-            .get_or_init(|| Pool::borrowing(self.home.upgrade().expect("a pool outlives its jobs")))
-    }
-}
-
-impl fmt::Debug for JobContext<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobContext")
-            .field("id", &self.id())
-            .field("attempt", &self.attempt())
-            .finish()
+    #[inline(always)]
+    fn offer_job<J: Job>(&self, task: J) -> Offer<'_, J, impl FnOnce(J) -> FreshJob<J>> {
+        let (pool, request) = (self.inner(), self.request(Kind::Job));
+        let lane = Lane::new(request.label_name(), request.tenant);
+        let wrap = |job| FreshJob { job, lane, jobs: Arc::clone(&pool.jobs) };
+        Offer { pool, request, task, as_job: |job| Some(job), may_go_straight_in: true, wrap }
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -14,7 +15,7 @@ use brimful_core::store::Access;
 use super::plan::{Plan, in_pool};
 use crate::error::{ConfigError, TaskError, Unfinished};
 use crate::executor::{Executor, Hooks, removal, report};
-use crate::jobs::{Jobs, Standby};
+use crate::jobs::{Jobs, StoreThread};
 use crate::stats::{Counters, NamedCounts, Stats};
 use crate::task::{Context, Kind, Task};
 use crate::util::clock::from_instant;
@@ -55,7 +56,7 @@ impl InForce {
 /// A plan with all that it needs opened.
 pub(crate) struct Change {
     plan: Arc<Plan>,
-    store: Option<Standby>,
+    store: Option<StoreThread>,
 }
 
 impl Change {
@@ -67,7 +68,7 @@ impl Change {
             ))
         };
         let store = plan.chain.store().filter(|_| needs_store).map(|link| {
-            Standby::new(link.open_store(Access::Pool)?, &plan.settings).map_err(no_thread)
+            StoreThread::spawn(link.open_store(Access::Pool)?, &plan.settings).map_err(no_thread)
         });
         let store = store.transpose().map_err(|error| in_pool(plan.name(), error))?;
         Ok(Self { plan: Arc::new(plan), store })
@@ -148,17 +149,40 @@ impl PoolInner {
         if !self.executor.may_be_awaited() {
             return Err(TaskError::WaitsForItself);
         }
-        self.executor.await_idle(mode).await;
-        Ok(())
+        loop {
+            self.executor.await_idle(mode).await;
+            if self.jobs.store_replays().is_none() {
+                return Ok(());
+            }
+            self.jobs.await_idle(mode).await;
+            // A job from the store may have submitted more.
+            if self.executor.places_taken() == 0 && self.jobs.unsaved() == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether a job that this thread dispatches after shutdown is stored. A task that is finishing
+    /// may still have a next step to hand on.
+    pub(super) fn stores_while_draining(&self) -> bool {
+        self.executor.is_own_worker() && self.jobs.store_replays() == Some(true)
     }
 
     pub(crate) fn shut_down(&self) {
         if self.executor.is_forked() {
             return;
         }
+        let is_first = self.jobs.begin_stopping();
         self.executor.shut_down();
-        if self.jobs.store_replays() == Some(true) {
-            removal::abandon_queued_jobs(&self.executor);
+        if is_first && self.executor.places_taken() > 0 {
+            // Encoding a long queue takes seconds, which neither an event loop nor `shutdown_timeout`
+            // can spare.
+            let (executor, name) =
+                (Arc::clone(&self.executor), format!("{}save", self.plan().settings.thread_prefix));
+            let save = move || removal::abandon_queued_jobs(&executor);
+            if thread::Builder::new().name(name).spawn(save).is_err() {
+                removal::abandon_queued_jobs(&self.executor);
+            }
         }
     }
 
@@ -166,6 +190,7 @@ impl PoolInner {
         if self.executor.is_forked() {
             return Vec::new();
         }
+        self.jobs.begin_stopping();
         self.executor.stop();
         if self.jobs.store_replays().is_some() {
             removal::abandon_queued_jobs(&self.executor);
@@ -202,6 +227,9 @@ impl PoolInner {
         }
         let Stats { active, queued, .. } = self.stats();
         // After the counts, so that they show what was unfinished and not what then gave up.
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.jobs.save_running(mode).await;
+        }
         deadline.inspect(|&deadline| self.executor.cancel_running_at(from_instant(deadline)));
         Err(Unfinished {
             pool: self.name().to_string(),

@@ -9,6 +9,7 @@ mod group;
 mod handle;
 mod info;
 pub(crate) mod inner;
+mod job_context;
 mod overflow;
 pub(crate) mod plan;
 mod returned;
@@ -18,11 +19,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use dispatch::JobContext;
 pub use group::{Failure, Failures, Group};
 pub use handle::TaskHandle;
 pub use info::PoolInfo;
 use inner::{Change, PoolInner};
+pub use job_context::JobContext;
 pub use returned::Task;
 pub use submit::Placement;
 

@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::Guard;
-use brimful_core::{Caller, JobId, Overflow, Reason, Storage, Verdict};
+use brimful_core::{Caller, Overflow, Reason, Storage, Verdict};
 
 use super::inner::{InForce, PoolInner};
 use crate::error::{Cause, Rejection, TaskError};
 use crate::executor::inline::CallerRun;
 use crate::executor::permit::wait_for_permit;
 use crate::executor::{Overload, Permit, Refusal, Request, report};
-use crate::jobs::Storable;
+use crate::jobs::{Inserted, Storable, Storing};
 use crate::stats::Counter;
 use crate::util::clock::{NEVER, has_passed, now};
 use crate::util::stack;
@@ -36,7 +36,7 @@ pub(super) enum Decision<'a> {
     Forward(Permit),
     RunOnCaller(CallerRun<'a>),
     Discard,
-    Stored(JobId),
+    Stored(Inserted),
     Reject(Rejection),
 }
 
@@ -100,15 +100,7 @@ impl<'a> Submission<'a> {
         if !self.request.has_valid_tenant() {
             return self.reject_as(Cause::TenantTooLong);
         }
-        if let Some(job) = job {
-            self.job_kind = Some(job.kind());
-            if !self.pool.jobs.knows(job) {
-                return self.reject_as(Cause::UnknownKind);
-            }
-            if self.pool.jobs.stores_all() && !self.pool.executor.is_closed() {
-                return Step::Wait(Awaited::Store("dispatched"));
-            }
-        }
+        self.job_kind = job.map(|job| job.kind());
         let answer = refusal.map_or_else(|| self.pool.executor.permit(&self.request), Err);
         self.take(answer).unwrap_or_else(|| self.ask_policies())
     }
@@ -135,7 +127,8 @@ impl<'a> Submission<'a> {
                     }
                 }
                 (Awaited::Store(reason), Some(job)) => {
-                    let answer = self.pool.jobs.store(job, reason, self.mode).await;
+                    let how = Storing::new(reason, &self.request);
+                    let answer = self.pool.jobs.store(job, how, self.mode).await;
                     self.hear_from_store(answer)
                 }
                 (Awaited::Store(_), None) => self.pass(Cause::NotAJob),
@@ -257,11 +250,11 @@ impl<'a> Submission<'a> {
         Some(Step::Decided(Decision::Forward(permit)))
     }
 
-    fn hear_from_store(&mut self, answer: Result<JobId, Cause>) -> Option<Step<'a>> {
+    fn hear_from_store(&mut self, answer: Result<Inserted, Cause>) -> Option<Step<'a>> {
         match answer {
-            Ok(id) => Some(Step::Decided(Decision::Stored(id))),
+            Ok(inserted) => Some(Step::Decided(Decision::Stored(inserted))),
             Err(cause @ (Cause::MayStillRun(_) | Cause::ShutDown)) => Some(self.reject_as(cause)),
-            // A job that must be stored first must not run from memory instead.
+            // The pool is draining, so no policy has been asked and none can help.
             Err(cause) if self.overload.is_none() => Some(self.reject_as(cause)),
             Err(cause) => self.pass(cause),
         }
@@ -285,6 +278,12 @@ impl<'a> Submission<'a> {
                 self.request.deadline = overload.deadline;
                 self.overload = Some(overload);
                 None
+            }
+            Err(Refusal::Closed)
+                if self.job_kind.is_some() && self.pool.stores_while_draining() =>
+            {
+                self.overload = None;
+                Some(Step::Wait(Awaited::Store("dispatched")))
             }
             Err(Refusal::Closed) => Some(self.reject_as(Cause::ShutDown)),
             Err(Refusal::Forked) => Some(self.reject_as(Cause::Forked)),
@@ -312,10 +311,7 @@ impl<'a> Submission<'a> {
             Some(Reason::TooLate) => Cause::TooLate,
             _ => Cause::Full,
         });
-        if cause != Cause::Forked {
-            report::note_rejection(&self.pool.executor, &self.request);
-            self.pool.executor.counters().reject(self.request.label_name(), &cause);
-        }
+        count_rejection(self.pool, &self.request, &cause);
         let policy = self.decider.map(|at| Arc::clone(&self.in_force.plan.chain.links[at].name));
         let overload = self.overload.map(|it| (it.reason, Duration::from_nanos(it.expected_wait)));
         Step::Decided(Decision::Reject(Rejection::new(
@@ -324,6 +320,20 @@ impl<'a> Submission<'a> {
             policy,
             overload,
         )))
+    }
+}
+
+/// Refuses a task that was never offered to the executor or the policies.
+pub(super) fn refuse(pool: &PoolInner, request: &Request<'_>, cause: Cause) -> Rejection {
+    count_rejection(pool, request, &cause);
+    Rejection::new(Arc::clone(pool.name()), cause, None, None)
+}
+
+#[inline]
+fn count_rejection(pool: &PoolInner, request: &Request<'_>, cause: &Cause) {
+    if *cause != Cause::Forked {
+        report::note_rejection(&pool.executor, request);
+        pool.executor.counters().reject(request.label_name(), cause);
     }
 }
 

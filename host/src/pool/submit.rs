@@ -11,7 +11,7 @@ use super::inner::PoolInner;
 use super::overflow::{Decision, Step, Submission, nested};
 use crate::error::Rejected;
 use crate::executor::{Executor, Refusal, Request, TaskId, removal};
-use crate::jobs::Storable;
+use crate::jobs::{Inserted, Storable};
 use crate::task::{Context, Lost, Task, Work};
 use crate::wait::{Mode, drive, share_the_runtime};
 
@@ -35,6 +35,17 @@ pub enum Placement {
     Forwarded,
     /// To the store, where it is committed and synced.
     Stored(JobId),
+    /// Nowhere: this stored job already has its [unique key](crate::Job::unique_key).
+    Duplicate(JobId),
+}
+
+impl From<Inserted> for Placement {
+    fn from(inserted: Inserted) -> Self {
+        match inserted {
+            Inserted::Stored(id) => Self::Stored(id),
+            Inserted::Duplicate(holder) => Self::Duplicate(holder),
+        }
+    }
 }
 
 /// A placement, and for a task that is queued, where to find it.
@@ -173,7 +184,7 @@ impl<F, W: Work, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
                 self.into_task().abandon(Lost::Discarded);
                 Placed::new(Placement::Discarded, None)
             }
-            Decision::Stored(id) => Placed::new(Placement::Stored(id), None),
+            Decision::Stored(inserted) => Placed::new(inserted.into(), None),
             Decision::Reject(rejection) => return Ok(Err(Rejected::new(rejection, self.task))),
         }))
     }

@@ -76,6 +76,7 @@ impl PoolBuilder {
             store_jobs: StoreJobs,
             retry: Retry,
             lease: Duration,
+            job_timeout: Duration,
         }
         config: Config { linked_fallback: bool, allow_shared_plugin_dirs: bool }
     }

@@ -89,9 +89,19 @@ impl Series {
             self.gauge(name, help, value as f64);
         }
         if let Some(backlog) = stats.backlog {
-            let age = backlog.oldest.as_secs_f64();
-            self.gauge("brimful_backlog_jobs", "Stored jobs still to run.", backlog.pending as f64);
-            self.gauge("brimful_backlog_age_seconds", "The age of the oldest of them.", age);
+            let age = backlog.longest_wait.unwrap_or(backlog.oldest).as_secs_f64();
+            let due = backlog.pending.saturating_sub(backlog.delayed);
+            self.gauge("brimful_backlog_jobs", "Stored jobs that are due or running.", due as f64);
+            self.gauge(
+                "brimful_delayed_jobs",
+                "Stored jobs that are due later.",
+                backlog.delayed as f64,
+            );
+            self.gauge(
+                "brimful_backlog_age_seconds",
+                "The longest that a stored job has been due.",
+                age,
+            );
             self.gauge(
                 "brimful_dead_jobs",
                 "Stored jobs that need an operator.",
@@ -108,7 +118,7 @@ impl Series {
             };
         }
         by_label!("brimful_submissions_total", "Submissions, by where the task went.",
-            "placement": accepted ran_on_caller stored discarded rejected);
+            "placement": accepted ran_on_caller stored duplicates discarded rejected);
         by_label!("brimful_tasks_total", "Accepted and replayed tasks, by how they ended.",
             "fate": completed failed panicked evicted expired cancelled returned);
         for (name, help, value) in [

@@ -22,6 +22,7 @@ const LOSSES: &[Counter] = &[
     Counter::HookPanics,
     Counter::StoreErrors,
     Counter::LostJobs,
+    Counter::DeadJobs,
 ];
 
 #[derive(Default)]

@@ -46,7 +46,7 @@ stats! {
     /// Every task ends in exactly one way. While no task is starting or ending:
     ///
     /// ```text
-    /// submitted = accepted + ran_on_caller + stored + forwarded + discarded + rejected
+    /// submitted = accepted + ran_on_caller + stored + duplicates + forwarded + discarded + rejected
     /// accepted + replayed = completed + failed + panicked + evicted + expired + cancelled + returned
     ///                       + active + queued
     /// ```
@@ -100,6 +100,8 @@ stats! {
         ran_on_caller: RanOnCaller,
         /// Jobs that went to the store when they were dispatched.
         stored: Stored,
+        /// Jobs that were not stored because another had their unique key.
+        duplicates: Duplicates,
         /// Tasks that the policy gave to another pool, where they count as accepted.
         forwarded: Forwarded,
         /// Tasks that the policy dropped.
@@ -117,7 +119,7 @@ stats! {
         panicked: Panicked,
         /// Tasks pushed out of the queue by newer ones.
         evicted: Evicted,
-        /// Tasks still queued at their deadline or `queue_timeout`, and jobs at the end of their lease.
+        /// Tasks still queued at their deadline or `queue_timeout`.
         expired: Expired,
         /// Tasks cancelled before they started.
         cancelled: Cancelled,
@@ -135,6 +137,8 @@ stats! {
         store_errors: StoreErrors,
         /// Accepted jobs that should have been stored and could not be.
         lost_jobs: LostJobs,
+        /// Jobs that this pool has given up as dead.
+        jobs_died: DeadJobs,
     }
 }
 

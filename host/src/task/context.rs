@@ -38,6 +38,14 @@ impl Context {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        #[cfg(feature = "tokio")]
+        if self.runtime.is_some() {
+            return false;
+        }
+        self.span.is_none()
+    }
+
     /// Makes a task of `work` that runs in this context.
     pub(crate) fn attach<W: Work>(self, work: W) -> Task {
         match self {

@@ -40,6 +40,7 @@ fn sizes(core_threads: usize, max_threads: usize, queue_capacity: usize) -> Sett
         store_jobs: None,
         retry: Retry::default(),
         lease: Duration::MAX,
+        job_timeout: None,
     }
 }
 

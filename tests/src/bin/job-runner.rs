@@ -5,20 +5,20 @@
 //! | Line | Does |
 //! |---|---|
 //! | `handle` | registers the handler, which prints `ran N ATTEMPT` |
+//! | `tenant` | gives a tenant to all that is submitted from then on |
 //! | `fill` | takes every place in the pool `jobs` |
 //! | `occupy` | takes one of its threads |
 //! | `open` | undoes those two, and prints `drained` once the pool is empty |
 //! | `hold` | makes the handler print `held N` and never return |
 //! | `dispatch FROM TO` | dispatches those jobs on a new thread, and prints where each went |
 //!
-//! Job 0 kills the process that runs it.
+//! With the arguments `--lock FILE`, it only holds the write lock of that SQLite database.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use brimful::{Job, JobContext, JobError, Placement, Pool, Pools};
 use brimful_tests::gate::{Gate, eventually};
-use rustix::process::{Signal, getpid, kill_process};
 
 static HOLD: AtomicBool = AtomicBool::new(false);
 
@@ -30,13 +30,22 @@ impl Job for Numbered {
 }
 
 fn main() {
+    if std::env::args().nth(1).unwrap() == "--lock" {
+        let db = rusqlite::Connection::open(std::env::args().nth(2).unwrap()).unwrap();
+        db.execute_batch("BEGIN IMMEDIATE").unwrap();
+        println!("locked");
+        return std::io::stdin().lines().for_each(drop);
+    }
     let pools = Pools::load(std::env::args().nth(1).unwrap()).unwrap_or_else(|e| panic!("{e}"));
-    let pool = &pools.get("jobs").unwrap();
+    let plain = pools.get("jobs").unwrap();
+    let for_tenant = plain.for_tenant("acme");
+    let mut pool = &plain;
     let mut gates = Vec::new();
     thread::scope(|scope| {
         for line in std::io::stdin().lines() {
             match line.unwrap().split(' ').collect::<Vec<_>>()[..] {
                 ["handle"] => pool.register_job(handle).unwrap(),
+                ["tenant"] => pool = &for_tenant,
                 ["fill"] => gates.push(Gate::fill(pool)),
                 ["occupy"] => gates.push(Gate::hold(pool)),
                 ["open"] => {
@@ -58,9 +67,6 @@ fn main() {
 }
 
 fn handle(&Numbered(number): &Numbered, cx: &JobContext<'_>) -> Result<(), JobError> {
-    if number == 0 {
-        kill_process(getpid(), Signal::KILL)?;
-    }
     if HOLD.load(SeqCst) {
         println!("held {number}");
         loop {

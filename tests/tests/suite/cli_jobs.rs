@@ -29,11 +29,11 @@ fn an_operator_sees_retries_and_deletes_jobs() {
     assert_eq!(next(&reports), (17, 1, dead));
     eventually(|| site.stored()[0].rest.due_in.is_none());
 
-    let mut gate = None;
-    eventually(|| {
-        let held = Gate::default();
-        pool.execute(held.task()).is_ok_and(|_| gate.replace(held).is_none())
-    });
+    // A pool that has lately finished a task would claim one job, to have it ready.
+    pool.close().unwrap();
+    let pool = site.jobs_pool();
+    let _gate = Gate::fill(&pool);
+    let _reports = attempts(&pool, |_, _| Ok(()));
     let ids: Vec<_> = (0..5).map(|number| stored(&pool, number)).collect();
     let summary = jobs("summary --json").exits(0).json();
     let counts: Vec<_> =

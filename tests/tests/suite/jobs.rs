@@ -1,5 +1,14 @@
 //! Jobs, with no store and with the real ones.
 
+mod claims;
+mod controls;
+mod crashes;
+mod failing_stores;
+mod fairness;
+mod payloads;
+mod stopping;
+mod stores;
+
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc::{self, Receiver};
@@ -277,25 +286,6 @@ fn a_peer_leaves_kinds_alone_that_it_has_no_handler_for() {
     peer.close().unwrap();
     let left = site.stored().into_iter().map(|job| (job.kind, job.state, job.rest.attempts));
     assert_eq!(left.collect::<Vec<_>>(), [("other".to_owned(), JobState::Ready, 0)]);
-}
-
-#[test]
-fn a_payload_that_cannot_be_read_back_is_dead_at_once() {
-    #[derive(Serialize, Deserialize)]
-    struct Older(String);
-    impl Job for Older {
-        const KIND: &str = Numbered::KIND;
-    }
-    let site = Site::persisting("overflow", SMALL);
-    let (old, new) = (site.jobs_pool(), site.jobs_pool());
-    old.register_job(|_: &Older, _| Ok(())).unwrap();
-    let _gate = Gate::fill(&old);
-    old.dispatch(Older("a secret".into())).unwrap();
-    let _reports = attempts(&new, |_, _| Ok(()));
-    eventually(|| site.stored()[0].state == JobState::Dead);
-    let rest = site.stored().remove(0).rest;
-    assert_eq!((&*rest.reason, rest.attempts), ("unreadable", 1));
-    assert!(!rest.error.unwrap().contains("secret"));
 }
 
 #[test]

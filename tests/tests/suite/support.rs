@@ -147,9 +147,17 @@ impl<F: Future> Polled<F> {
     /// Polls the future until it waits for something else to wake it.
     #[track_caller]
     pub(crate) fn pending(future: F) -> Self {
-        let mut polled = Self { future: Box::pin(future), wakes: Arc::default() };
-        assert!(polled.poll().is_pending());
+        let Err(polled) = Self::started(future) else { panic!("it did not have to wait") };
         polled
+    }
+
+    /// The future's output if that takes no waiting, and otherwise the future.
+    pub(crate) fn started(future: F) -> Result<F::Output, Self> {
+        let mut polled = Self { future: Box::pin(future), wakes: Arc::default() };
+        match polled.poll() {
+            Poll::Ready(output) => Ok(output),
+            Poll::Pending => Err(polled),
+        }
     }
 
     pub(crate) fn poll(&mut self) -> Poll<F::Output> {

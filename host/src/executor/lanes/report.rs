@@ -49,13 +49,3 @@ pub(crate) fn heaviest_tenants(lanes: &Lanes, count: usize) -> Vec<TenantLoad> {
     };
     weights.into_iter().map(describe).collect()
 }
-
-/// The labels and the tenants that are at their caps.
-pub(crate) fn at_their_caps(lanes: &Lanes) -> (Vec<String>, Vec<String>) {
-    let is_capped = |label: &&LabelLanes| !label.running.has_room(label.cap());
-    let labels = lanes.labels.iter().filter(is_capped).map(|label| label.name.clone());
-    let tenants =
-        lanes.tenants.iter().filter(|(_, tenant)| !tenant.running.has_room(lanes.tenant_cap));
-    let tenants = tenants.filter_map(|(_, tenant)| Some(tenant.name.as_deref()?.to_owned()));
-    (labels.collect(), if lanes.tenant_cap.is_some() { tenants.collect() } else { Vec::new() })
-}

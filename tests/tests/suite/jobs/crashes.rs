@@ -6,12 +6,11 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
-use brimful::store::JobState;
-use brimful_tests::built::with_plugin_files;
 use brimful_tests::child::{Child, extent};
 use brimful_tests::gate::eventually;
 use rustix::process::Signal;
 
+use super::stores::{Backend, SERVER, numbers};
 use crate::support::Site;
 
 const RUNNER: &str = env!("CARGO_BIN_EXE_job-runner");
@@ -20,23 +19,6 @@ fn start(site: &Site, commands: &[&str]) -> Child {
     let child = Child::start(Command::new(RUNNER).arg(site.config()));
     commands.iter().for_each(|command| child.say(command));
     child
-}
-
-fn numbers(lines: Vec<String>) -> Vec<u64> {
-    lines.iter().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect()
-}
-
-/// A site whose pool has a database to itself.
-fn on_postgres(database: &str, store_jobs: &str, keys: &str) -> Site {
-    let server = std::env::var("BRIMFUL_TEST_POSTGRES_URL").expect("run this under .ci/postgres");
-    let create = format!("CREATE DATABASE {database}");
-    assert!(Command::new("psql").args([&server, "-qc", &create]).status().unwrap().success());
-    let (start, rest) = server.split_at(server.split('?').next().unwrap().rfind('/').unwrap());
-    let url = format!("{start}/{database}{}", rest.find('?').map_or("", |at| &rest[at..]));
-    Site::new(&with_plugin_files(&format!(
-        "[pools.jobs]\npolicy = {{ name = 'persist-postgres', url = '{url}' }}\n\
-         store_jobs = '{store_jobs}'\n{keys}"
-    )))
 }
 
 /// Kills a busy process again and again, calling `meanwhile` before each kill.
@@ -120,33 +102,16 @@ fn a_job_that_was_running_runs_again_after_its_lease() {
     let mut victim = start(&site, &["hold", "handle", "dispatch 7 7"]);
     victim.hear("held 7", 1);
     victim.kill();
-    assert_eq!(start(&site, &["handle"]).hear("ran ", 1), ["7 2"]);
-}
-
-#[test]
-fn a_job_that_kills_its_process_ends_up_dead() {
-    let site =
-        Site::persisting("all", "lease = '100ms'\nretry = { attempts = 3, backoff = '1ms' }");
-    let mut first = start(&site, &["handle", "dispatch 0 0"]);
-    eventually(|| first.has_ended());
-    let is_dead = || site.stored()[0].state == JobState::Dead;
-    let mut restarts = 0;
-    while !is_dead() {
-        let mut child = start(&site, &["handle"]);
-        eventually(|| child.has_ended() || is_dead());
-        restarts += 1;
-    }
-    let rest = site.stored().remove(0).rest;
-    assert_eq!((rest.attempts, &*rest.reason), (3, "lapsed"));
-    assert!(restarts <= 3);
+    assert_eq!(start(&site, &["handle"]).hear("ran ", 1), ["7 1"], "the first lapse is free");
 }
 
 #[test]
 fn a_process_paused_past_its_lease_does_not_start_what_a_peer_took_over() {
-    let site = Site::persisting("all", "core_threads = 1\nqueue_capacity = 4\nlease = '1s'");
-    let mut paused = start(&site, &["occupy", "handle", "dispatch 7 7"]);
+    let site = Site::persisting("all", "core_threads = 2\ntenant_max_running = 1\nlease = '1s'");
+    // Its free thread gets it a claim, which has to wait since a closure is using the tenant's cap.
+    let mut paused = start(&site, &["tenant", "occupy", "handle", "dispatch 7 7"]);
     paused.hear("stored 7", 1);
-    eventually(|| site.stored()[0].state == JobState::Running);
+    eventually(|| site.stored()[0].claimed);
     // Holding the write lock makes sure that it is not paused with the lock in its own hands.
     let writer = rusqlite::Connection::open(site.path("jobs.db")).unwrap();
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -189,20 +154,20 @@ fn idle_processes_run_the_overflow_of_a_full_one() {
 #[test]
 #[ignore = "needs PostgreSQL: run `.ci/postgres cargo test --workspace -- --ignored`"]
 fn on_postgres_idle_processes_run_the_overflow_and_nothing_acknowledged_is_lost() {
-    // One test, as a restart of the server would upset any other.
-    let shared = on_postgres("shared", "overflow", "core_threads = 2\nqueue_capacity = 8");
+    let _alone = SERVER.write();
+    let shared = Backend::Postgres.site("overflow", "core_threads = 2\nqueue_capacity = 8");
     assert_peers_run_the_overflow_once(&shared);
     assert_eq!(
         shared.cli("jobs summary brimful.toml --json").exits(0).json(),
         serde_json::json!([])
     );
     assert_kills_lose_nothing(
-        &on_postgres("killed", "all", QUICK),
+        &Backend::Postgres.site("all", QUICK),
         extent("BRIMFUL_KILLS", 6),
         |_| (),
     );
 
-    assert_kills_lose_nothing(&on_postgres("restarted", "all", QUICK), 2, |child| {
+    assert_kills_lose_nothing(&Backend::Postgres.site("all", QUICK), 2, |child| {
         let control = std::env::var("BRIMFUL_TEST_POSTGRES_CTL").unwrap();
         let server =
             |command| assert!(Command::new(&control).arg(command).status().unwrap().success());

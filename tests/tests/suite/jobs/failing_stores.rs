@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use brimful::store::{
-    Access, Batch, Exchanged, Gauge, NewJob, Query, StoreErrorKind as Kind, StoredJob,
+    Ability, Access, Batch, Exchanged, Gauge, NewJob, Query, StoreErrorKind as Kind, StoredJob,
 };
 use brimful::{
     Cause, NoOptions, Overflow, Placement, PolicyError, Pool, RejectionPolicy, Setup, Storage,
@@ -14,7 +14,7 @@ use brimful::{
 use brimful_core::testing::Harness;
 use brimful_tests::gate::{Gate, assert_sums, eventually};
 
-use crate::jobs::{attempts, next, stored};
+use super::{attempts, next, stored};
 use crate::support::{Numbered, Site};
 
 enum Fault {
@@ -30,15 +30,21 @@ type Plan = Box<dyn FnMut(&Batch) -> Option<Fault> + Send>;
 struct Flaky {
     site: Arc<Site>,
     plan: Arc<Mutex<Plan>>,
+    /// Whether it has no abilities, like a store that was built against brimful-core 1.0.
+    is_released: bool,
 }
 
 struct FlakyStore(Box<dyn Store>, Flaky);
 
 impl Flaky {
+    fn new() -> Self {
+        let plan = Arc::new(Mutex::new(Box::new(|_: &Batch| None) as Plan));
+        Self { site: Site::new("").into(), plan, is_released: false }
+    }
+
     /// A pool of one thread and `queue` places, whose chain goes on to `then`.
     fn pool(mode: StoreJobs, queue: usize, then: &str) -> (Self, Pool) {
-        let flaky =
-            Self { site: Site::new("").into(), plan: Arc::new(Mutex::new(Box::new(|_| None))) };
+        let flaky = Self::new();
         let builder = Pool::builder("jobs").core_threads(1).queue_capacity(queue).store_jobs(mode);
         (flaky.clone(), builder.policy_value(flaky).policy(then).build().unwrap())
     }
@@ -86,6 +92,10 @@ impl RejectionPolicy for Flaky {
 }
 
 impl Store for FlakyStore {
+    fn abilities(&self) -> Vec<Ability> {
+        if self.1.is_released { Vec::new() } else { self.0.abilities() }
+    }
+
     fn insert(&mut self, jobs: &[NewJob], deadline: Instant) -> Result<(), StoreError> {
         self.0.insert(jobs, deadline)
     }
@@ -242,25 +252,6 @@ fn a_store_that_was_full_once_still_gets_its_time_at_shutdown() {
 }
 
 #[test]
-fn beyond_the_buffer_accepted_jobs_are_counted_as_lost() {
-    #[derive(serde::Serialize, serde::Deserialize)]
-    struct Large(String);
-    impl brimful::Job for Large {
-        const KIND: &str = "large";
-    }
-    let (flaky, pool) = Flaky::pool(StoreJobs::Overflow, 100, "abort");
-    pool.register_job(|_: &Large, _| Err(brimful::JobError::permanent("no"))).unwrap();
-    flaky.fail(|_| Some(Fault::Before(Kind::Unavailable)));
-    (0..80).for_each(|_| _ = pool.dispatch(Large("x".repeat(1 << 20))).unwrap());
-    eventually(|| pool.stats().failed == 80);
-    let lost = pool.stats().lost_jobs;
-    flaky.fail(|_| None);
-    pool.close().unwrap();
-    assert!(lost > 0);
-    assert_eq!(flaky.jobs().len() as u64 + lost, 80);
-}
-
-#[test]
 fn queued_jobs_that_cannot_be_stored_at_shutdown_are_run() {
     let (flaky, pool) = Flaky::pool(StoreJobs::Overflow, 5, "abort");
     let reports = attempts(&pool, |number, _| if number == 0 { Err("no".into()) } else { Ok(()) });
@@ -269,8 +260,62 @@ fn queued_jobs_that_cannot_be_stored_at_shutdown_are_run() {
     flaky.fail(|batch| (!batch.insert.is_empty()).then_some(Fault::Before(Kind::Full)));
     pool.shutdown();
     gate.open();
+    assert_eq!(pool.close().unwrap_err().unsaved_jobs, 1, "the one that failed");
+    assert_eq!(reports.try_iter().count(), 5);
+
+    // It is still saved, if the process lives to see the store recover.
+    flaky.fail(|_| None);
+    eventually(|| flaky.jobs().len() == 1);
+    assert_eq!(assert_sums(&pool, 6).lost_jobs, 0);
+}
+
+#[test]
+fn an_accepted_job_that_the_store_calls_bad_is_recorded_as_dead() {
+    let (flaky, pool) = Flaky::pool(StoreJobs::Overflow, 1, "abort");
+    let _reports = attempts(&pool, |_, _| Err("no".into()));
+    flaky.fail_inserts([Fault::Before(Kind::BadJob)]);
+    pool.dispatch(Numbered(1)).unwrap();
+    eventually(|| flaky.jobs().first().is_some_and(|job| job.rest.reason == "unstorable"));
+    assert_eq!(pool.stats().jobs_died, 1);
+}
+
+#[test]
+fn a_store_with_no_abilities_still_replays_and_is_sent_only_what_1_0_had() {
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    struct Keyed;
+    impl brimful::Job for Keyed {
+        const KIND: &str = "keyed";
+
+        fn unique_key(&self) -> Option<String> {
+            Some(String::new())
+        }
+    }
+    let flaky = Flaky { is_released: true, ..Flaky::new() };
+    let sent = Arc::new(Mutex::new(String::new()));
+    let log = Arc::clone(&sent);
+    flaky.fail(move |batch| {
+        log.lock().unwrap().push_str(&serde_json::to_string(batch).unwrap());
+        None
+    });
+    let builder =
+        Pool::builder("jobs").core_threads(1).tenant_max_running(1).store_jobs(StoreJobs::All);
+    let pool = builder.policy_value(flaky.clone()).build().unwrap().labelled("a").for_tenant("b");
+    let gate = Gate::default();
+    let wait = gate.task();
+    let _reports = attempts(&pool, move |number, _| Ok(_ = (number == 50).then(&wait)));
+    pool.register_job(|_: &Keyed, _| Ok(())).unwrap();
+    assert_eq!(pool.dispatch(Keyed).unwrap_err().cause(), &Cause::NoUniqueKeys);
+
+    (0..100).for_each(|number| _ = stored(&pool, number));
+    gate.await_arrivals(1);
+    pool.shutdown();
+    gate.open();
     pool.close().unwrap();
-    assert_eq!((reports.try_iter().count(), assert_sums(&pool, 6).lost_jobs), (5, 1));
+    let attempts_left: Vec<_> = flaky.jobs().iter().map(|job| job.rest.attempts).collect();
+    assert_eq!(attempts_left, [0; 49]);
+    for field in ["release", "start", "label", "tenant", "max_bytes", "room"] {
+        assert!(!sent.lock().unwrap().contains(field), "`{field}` was sent");
+    }
 }
 
 #[test]
