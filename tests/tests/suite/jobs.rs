@@ -6,6 +6,7 @@ mod crashes;
 mod failing_stores;
 mod fairness;
 mod payloads;
+mod random_faults;
 mod stopping;
 mod stores;
 
