@@ -4,6 +4,7 @@ mod backlog;
 mod database;
 mod node;
 mod ours;
+mod scale;
 mod service;
 mod storing;
 
@@ -19,8 +20,8 @@ use brimful_tests::built;
 
 use self::database::{Database, Engine};
 use self::node::Node;
+use crate::count;
 use crate::race::Bench;
-use crate::{Options, count};
 
 pub(crate) fn races(bench: &Bench) {
     if let Ok(config) = env::var(ours::NODE_CONFIG) {
@@ -40,7 +41,8 @@ pub(crate) fn races(bench: &Bench) {
             store_and_run(bench, &name, Engine::Postgres, Load { processes, submitters, jobs });
         }
     }
-    backlog::races(bench, &<Options as clap::Parser>::parse());
+    backlog::races(bench);
+    scale::races(bench);
 }
 
 /// Lends the config of a SQLite store that holds so many jobs, and the id of the first.

@@ -37,6 +37,15 @@ impl Bench {
         is_chosen(race, &self.options.races)
     }
 
+    /// Whether a filter has this word. Slow races run only then.
+    pub(crate) fn is_named(&self, word: &str) -> bool {
+        self.options.races.iter().any(|filter| filter.contains(word))
+    }
+
+    pub(crate) fn rounds(&self) -> u16 {
+        self.options.rounds
+    }
+
     pub(crate) fn race<'a>(
         &'a self,
         name: &str,

@@ -9,7 +9,6 @@ use brimful_tests::child::extent;
 
 use super::database::{Database, Engine};
 use super::{node, ours};
-use crate::Options;
 use crate::race::Bench;
 
 const SHORT: u64 = 50_000;
@@ -22,16 +21,12 @@ struct Drain {
     peak_kib: u64,
 }
 
-pub(super) fn races(bench: &Bench, options: &Options) {
-    let is_named = options.races.iter().any(|filter| filter.contains("backlog"));
+pub(super) fn races(bench: &Bench) {
     for &engine in Engine::available() {
-        let name = match engine {
-            Engine::Sqlite => "jobs: backlog, sqlite",
-            Engine::Postgres => "jobs: backlog, postgres",
-        };
-        if is_named && bench.wants(name) {
+        let name = format!("jobs: backlog, {}", engine.name());
+        if bench.is_named("backlog") && bench.wants(&name) {
             println!("{name}");
-            compare(engine, options.rounds);
+            compare(engine, bench.rounds());
         }
     }
 }

@@ -14,6 +14,13 @@ pub(super) enum Engine {
 }
 
 impl Engine {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite",
+            Self::Postgres => "postgres",
+        }
+    }
+
     /// PostgreSQL is there under `.ci/postgres`.
     pub(super) fn available() -> &'static [Self] {
         if env::var_os(SERVER).is_some() {
