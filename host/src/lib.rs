@@ -25,6 +25,8 @@
 //! | build one pool in code | [`Pool::builder`] |
 //! | run blocking work from async code | [`Pool::offload`] |
 //! | run work from a thread | [`Pool::execute`], [`Pool::submit`], [`Pool::group`] |
+//! | run a batch that borrows, or map an iterator | [`Pool::scope`], [`Pool::map`] |
+//! | share a pool fairly, and give up on late work | [`Pool::for_tenant`], [`Pool::labelled`], [`Pool::with_deadline`], [`is_cancelled`] |
 //! | run work that can be stored and retried | [`Job`], [`Pool::dispatch`] |
 //! | see the load | [`Pool::stats`]; with the `metrics` feature, `Pools::export_metrics` |
 //! | write a policy | [`RejectionPolicy`] |
@@ -61,7 +63,10 @@ pub use error::{
 };
 pub use jobs::{Backlog, Job, JobError};
 pub use plugin::{Origin, PolicyInfo};
-pub use pool::{Failure, Failures, Group, JobContext, Placement, Pool, PoolInfo, Task, TaskHandle};
+pub use pool::{
+    Failure, Failures, Group, JobContext, Map, Placement, Pool, PoolInfo, Scope, ScopeError, Task,
+    TaskHandle,
+};
 pub use pools::{Loader, PoolBuilder, Pools, Reloads};
 pub use stats::{Histogram, LabelStats, RunningTask, Stats, TaskSource, TenantLoad};
 pub use task::cancel::{current_pool_name, is_cancelled};

@@ -74,6 +74,13 @@ pub(crate) fn help_with(executor: &Executor, id: TaskId) -> bool {
     true
 }
 
+/// For one of the pool's own threads: accepts a task that there is no room for, and runs it.
+pub(crate) fn run_without_place(executor: &Executor, task: Task, deadline: Nanos) {
+    executor.unplaced_tasks.fetch_add(1, Relaxed);
+    executor.counters.add(Counter::Accepted, 1);
+    run_inside_another(executor, task, deadline);
+}
+
 /// Runs an accepted task that has no place, on a worker that is already running another. It must
 /// have been counted in `unplaced_tasks`.
 fn run_inside_another(executor: &Executor, task: Task, deadline: Nanos) {

@@ -23,6 +23,7 @@
 //! | [`worker`] | runs tasks, sleeps and retires |
 //! | [`inline`] | runs a task on its caller, or on a worker that waits for it |
 //! | [`removal`] | cancels, evicts and expires queued tasks |
+//! | [`scope_hold`] | keeps the pool open for a scope |
 //! | [`upkeep`] | sets the timer for expiry, and watches for stuck tasks |
 //! | [`report`] | reads the load and the statistics |
 
@@ -38,6 +39,7 @@ mod queue;
 pub(crate) mod removal;
 pub(crate) mod report;
 mod request;
+mod scope_hold;
 mod state;
 mod threads;
 mod upkeep;
@@ -54,6 +56,7 @@ use locked::Locked;
 pub(crate) use permit::{Permit, PermitWait};
 pub(crate) use queue::TaskId;
 pub(crate) use request::{Label, Overload, Refusal, Request};
+pub(crate) use scope_hold::ScopeHold;
 use state::{Phase, State};
 pub(crate) use threads::{Hooks, describe_job};
 
@@ -76,8 +79,6 @@ pub(crate) struct Executor {
     waiting_callers: CachePadded<AtomicUsize>,
     /// Tasks that are running inside others, and so hold no place.
     unplaced_tasks: AtomicUsize,
-    /// Tasks that are waiting on their scopes' own lists.
-    listed_tasks: AtomicUsize,
     labels: labels::LabelNumbers,
     counters: Arc<Counters>,
     context: CachePadded<PoolContext>,
@@ -96,7 +97,6 @@ impl Executor {
             pace: pace::Pace::default(),
             waiting_callers: CachePadded::default(),
             unplaced_tasks: AtomicUsize::new(0),
-            listed_tasks: AtomicUsize::new(0),
             labels: labels::LabelNumbers::default(),
             context: PoolContext::new(counters.pool()).into(),
             counters,
@@ -232,7 +232,7 @@ impl Executor {
     }
 
     pub(crate) fn has_scope_on_this_thread(&self) -> bool {
-        false
+        scope_hold::is_held_by_this_thread(self)
     }
 
     pub(crate) fn label(&self, name: &str) -> Label {

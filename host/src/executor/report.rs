@@ -47,7 +47,6 @@ pub(crate) fn stats(executor: &Executor) -> Stats {
         }
     };
     stats.active = tasks - stats.queued + executor.unplaced_tasks.load(Relaxed);
-    stats.queued += executor.listed_tasks.load(Relaxed);
 
     let stuck_after = nanos(state.settings.stuck_after);
     for (_, age) in state.threads.iter_mut().filter_map(|thread| thread.running(now)) {

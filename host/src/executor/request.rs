@@ -6,6 +6,7 @@ use std::sync::Arc;
 use brimful_core::Reason;
 use brimful_core::store::NewJob;
 
+use crate::error::Cause;
 use crate::task::Kind;
 use crate::util::clock::{NEVER, Nanos};
 
@@ -63,6 +64,20 @@ pub(crate) enum Refusal {
     NoThread(io::ErrorKind),
     /// This is a forked child of the process that has the pool's threads.
     Forked,
+}
+
+impl Refusal {
+    /// What a caller is told, if no policy has anything to add.
+    pub(crate) fn cause(self) -> Cause {
+        match self {
+            Self::NoRoom(Overload { reason: Reason::OverShare, .. }) => Cause::OverShare,
+            Self::NoRoom(Overload { reason: Reason::TooLate, .. }) => Cause::TooLate,
+            Self::NoRoom(_) => Cause::Full,
+            Self::Closed => Cause::ShutDown,
+            Self::NoThread(kind) => Cause::NoThread(kind),
+            Self::Forked => Cause::Forked,
+        }
+    }
 }
 
 /// The pool as a task that found no room saw it.

@@ -1,8 +1,9 @@
 //! One pool, as its users hold it.
 //!
-//! This file has a [`Pool`]'s life. The ways to give it work are in [`closures`] and [`dispatch`].
-//! All of them go through [`submit`], and through [`overflow`] when there is no room.
+//! This file has a [`Pool`]'s life. The ways to give it work are in [`closures`], [`dispatch`] and
+//! [`batch`]. The first two go through [`submit`], and through [`overflow`] when there is no room.
 
+mod batch;
 mod closures;
 mod dispatch;
 mod group;
@@ -19,6 +20,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use batch::{Map, Scope, ScopeError};
 pub use group::{Failure, Failures, Group};
 pub use handle::TaskHandle;
 pub use info::PoolInfo;
@@ -86,6 +88,11 @@ impl Pool {
     /// A handle that does not keep the pool open.
     fn borrowing(inner: Arc<PoolInner>) -> Self {
         Self(Arc::new(View { inner, label: None, tenant: None, deadline: NEVER, _owner: None }))
+    }
+
+    /// This handle, but for keeping the pool open.
+    fn without_owner(&self) -> Self {
+        Self(Arc::new(View { _owner: None, ..View::clone(&self.0) }))
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::Guard;
-use brimful_core::{Caller, Overflow, Reason, Storage, Verdict};
+use brimful_core::{Caller, Overflow, Storage, Verdict};
 
 use super::inner::{InForce, PoolInner};
 use crate::error::{Cause, Rejection, TaskError};
@@ -285,9 +285,7 @@ impl<'a> Submission<'a> {
                 self.overload = None;
                 Some(Step::Wait(Awaited::Store("dispatched")))
             }
-            Err(Refusal::Closed) => Some(self.reject_as(Cause::ShutDown)),
-            Err(Refusal::Forked) => Some(self.reject_as(Cause::Forked)),
-            Err(Refusal::NoThread(kind)) => Some(self.reject_as(Cause::NoThread(kind))),
+            Err(refusal) => Some(self.reject_as(refusal.cause())),
         }
     }
 
@@ -305,12 +303,8 @@ impl<'a> Submission<'a> {
 
     #[inline]
     fn reject(&mut self) -> Step<'a> {
-        let reason = self.overload.map(|overload| overload.reason);
-        let cause = self.cause.take().unwrap_or(match reason {
-            Some(Reason::OverShare) => Cause::OverShare,
-            Some(Reason::TooLate) => Cause::TooLate,
-            _ => Cause::Full,
-        });
+        let no_room = || self.overload.map_or(Cause::Full, |it| Refusal::NoRoom(it).cause());
+        let cause = self.cause.take().unwrap_or_else(no_room);
         count_rejection(self.pool, &self.request, &cause);
         let policy = self.decider.map(|at| Arc::clone(&self.in_force.plan.chain.links[at].name));
         let overload = self.overload.map(|it| (it.reason, Duration::from_nanos(it.expected_wait)));

@@ -75,7 +75,7 @@ pub(super) struct Offer<'a, F, Wrap> {
     pub(super) wrap: Wrap,
 }
 
-impl<F, W: Work, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
+impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
     /// Places the task for a thread.
     #[inline(always)]
     pub(super) fn place(self) -> Result<Placed, Rejected<F>> {

@@ -47,7 +47,7 @@ impl Context {
     }
 
     /// Makes a task of `work` that runs in this context.
-    pub(crate) fn attach<W: Work>(self, work: W) -> Task {
+    pub(crate) fn attach<W: Work + 'static>(self, work: W) -> Task {
         match self {
             #[cfg(feature = "tokio")]
             Self { span: None, runtime: Some(runtime) } => Task::new(Within(runtime, work)),

@@ -4,6 +4,7 @@
 //! 2. The `W` need not be aligned there. It is only ever moved in and out, never borrowed in place.
 //! 3. It is moved out for good once: by `run` or `abandon`, which forget the slot, or by `drop`.
 //! 4. `W` is `Send`, so the slot may be. No `&self` method touches the `W`, so it may be `Sync`.
+//! 5. What `W` borrows outlives the slot. That is the promise of [`Task::borrowing`]'s caller.
 
 #![allow(unsafe_code)]
 
@@ -40,7 +41,18 @@ struct VTable {
 impl Task {
     /// Erases the type of `work`. Up to 40 bytes, that takes no allocation.
     #[inline(always)]
-    pub(crate) fn new<W: Work>(work: W) -> Self {
+    pub(crate) fn new<W: Work + 'static>(work: W) -> Self {
+        // SAFETY: the work borrows nothing.
+        unsafe { Self::borrowing(work) }
+    }
+
+    /// Like [`new`](Self::new), and erases the work's lifetime too.
+    ///
+    /// # Safety
+    ///
+    /// The task must be run, abandoned or dropped while all that the work borrows is still alive.
+    #[inline(always)]
+    pub(crate) unsafe fn borrowing<W: Work>(work: W) -> Self {
         if size_of::<W>() <= BYTES { Self::in_place(work) } else { Self::in_place(Box::new(work)) }
     }
 

@@ -7,7 +7,7 @@ use brimful_core::abi::panics::contain;
 use crate::error::TaskError;
 
 /// Something that is run once or abandoned once.
-pub(crate) trait Work: Send + Sized + 'static {
+pub(crate) trait Work: Send + Sized {
     const KIND: Kind = Kind::Closure;
 
     /// What operators see of it: a job's kind, or the function in which a closure was written.
@@ -88,6 +88,20 @@ impl Notice {
     #[inline]
     pub(crate) fn new(listener: Arc<dyn Notify>) -> Self {
         Self(Some(listener))
+    }
+
+    /// One notice that delivers `first`, if there is one, and then this.
+    #[inline]
+    pub(crate) fn after(self, first: Option<Self>) -> Self {
+        /// The fields are delivered as they are dropped, in order.
+        struct Both(#[expect(dead_code)] [Notice; 2]);
+        impl Notify for Both {
+            fn notify(&self) {}
+        }
+        match first {
+            Some(first) => Self::new(Arc::new(Both([first, self]))),
+            None => self,
+        }
     }
 }
 
