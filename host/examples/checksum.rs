@@ -3,20 +3,17 @@
 //! ```text
 //! cargo run --release --example checksum -- host/examples/checksum.toml FOLDER
 //! ```
-//!
-//! The config's policy decides what happens when files are found faster than they are read. If any
-//! are left out, this says how many and exits with 1.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc;
 
 use anyhow::Context;
-use brimful::{Failure, Pools};
+use brimful::Pools;
 use clap::Parser;
 use sha2::{Digest, Sha256};
+use walkdir::{DirEntry, WalkDir};
 
 #[derive(Parser)]
 struct Arguments {
@@ -27,43 +24,40 @@ struct Arguments {
 
 fn main() -> anyhow::Result<ExitCode> {
     let Arguments { config, folder } = Arguments::parse();
-    let group = Pools::load(config)?.get("checksum")?.group::<anyhow::Error>();
-    let (finished, results) = mpsc::channel();
-    let (mut found, mut complete) = (0, true);
+    let pool = Pools::load(config)?.get("checksum")?;
+    let entries = WalkDir::new(folder).sort_by(|a, b| sort_key(a).cmp(sort_key(b)));
+    let files = entries
+        .into_iter()
+        .filter(|entry| entry.as_ref().map_or(true, |it| it.file_type().is_file()));
+    let (mut output, mut code) = (BufWriter::new(io::stdout().lock()), ExitCode::SUCCESS);
 
-    for entry in walkdir::WalkDir::new(folder) {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() => {
-                found += 1;
-                let (path, finished) = (entry.into_path(), finished.clone());
-                // A file that is refused is counted below, with those that the policy drops.
-                let _ = group.spawn(move || {
-                    let sum = checksum(&path).with_context(|| format!("{path:?}"))?;
-                    Ok(finished.send((path, sum))?)
-                });
-            }
-            Ok(_) => {}
-            Err(error) => {
-                eprintln!("{}", brimful::printable(&error.to_string()));
-                complete = false;
+    pool.scope(|s| {
+        let sums = s.map(files, |entry| {
+            let path = entry?.into_path();
+            anyhow::Ok((checksum(&path).with_context(|| format!("{path:?}"))?, path))
+        });
+        for result in sums {
+            match result? {
+                Ok((sum, path)) => write_line(&mut output, &path, &sum)?,
+                Err(error) => {
+                    eprintln!("{}", brimful::printable(&format!("{error:#}")));
+                    code = ExitCode::FAILURE;
+                }
             }
         }
-    }
-    for (_, failure) in group.wait().err().into_iter().flat_map(|failures| failures.0) {
-        if let Failure::Returned(error) = failure {
-            eprintln!("{error:#}");
-        }
-    }
+        anyhow::Ok(output.flush()?)
+    })??;
+    Ok(code)
+}
 
-    let mut sums: Vec<(PathBuf, String)> = results.try_iter().collect();
-    sums.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-    let mut output = BufWriter::new(io::stdout().lock());
-    sums.iter().try_for_each(|(path, sum)| write_line(&mut output, path, sum))?;
-    output.flush()?;
-    if sums.len() < found {
-        eprintln!("{} of {found} files were left out", found - sums.len());
-    }
-    Ok(if complete && sums.len() == found { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+/// Sorting a folder as its name and a slash puts whole paths in order.
+fn sort_key(entry: &DirEntry) -> impl Iterator<Item = &u8> {
+    entry
+        .path()
+        .as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .chain(entry.file_type().is_dir().then_some(&b'/'))
 }
 
 fn checksum(path: &Path) -> io::Result<String> {

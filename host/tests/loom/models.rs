@@ -57,7 +57,7 @@ impl Pool {
         Closure(move || _ = ran.fetch_add(1, Relaxed))
     }
 
-    fn place(&self, task: impl Work) -> Result<TaskId, Refusal> {
+    fn place(&self, task: impl Work + 'static) -> Result<TaskId, Refusal> {
         self.executor.submit(&self.request, task, Task::new).map_err(|(_, refusal)| refusal)
     }
 

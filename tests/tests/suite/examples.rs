@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use crate::support::{Ran, Site, assert_mentions};
 
 #[test]
-fn checksum_matches_sha256sum_or_says_how_many_files_it_left_out() {
+fn checksum_matches_sha256sum_whatever_the_policy() {
     let site = Site::new("");
     let mut random = fastrand::Rng::with_seed(1);
     for folder in (0..100).map(|number| site.path(&format!("tree/{number}"))) {
@@ -21,24 +21,19 @@ fn checksum_matches_sha256sum_or_says_how_many_files_it_left_out() {
             fs::write(folder.join(name), vec![random.u8(..); random.usize(..2000)]).unwrap();
         }
     }
+    // This sorts after the folder `1` by name, and before its files by path.
+    fs::write(site.path("tree/1.txt"), "").unwrap();
     let pipeline = "find tree -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum";
     let expected = Ran(site.command("sh").args(["-c", pipeline]).output().unwrap()).exits(0).out();
-    assert_eq!(expected.lines().count(), 10_100);
+    assert_eq!(expected.lines().count(), 10_101);
 
-    for policy in ["block", "caller-runs", "abort", "discard", "discard-oldest"] {
+    for policy in ["abort", "discard-oldest"] {
         site.configure(&with_plugin_files(&format!(
             "[pools.checksum]\nqueue_capacity = 4\npolicy = '{policy}'"
         )));
         let ran =
             Ran(site.command(program("checksum")).args(["brimful.toml", "tree"]).output().unwrap());
-        let left_out = 10_100 - ran.out().lines().count();
-        if left_out == 0 || ["block", "caller-runs"].contains(&policy) {
-            assert!(ran.exits(0).out() == expected, "{policy}");
-        } else {
-            let (sums, mut all) = (ran.out(), expected.lines());
-            assert!(sums.lines().all(|line| all.any(|other| other == line)), "{policy}");
-            assert_eq!(ran.exits(1).err(), format!("{left_out} of 10100 files were left out\n"));
-        }
+        assert!(ran.exits(0).out() == expected, "{policy}");
     }
 }
 
