@@ -12,6 +12,14 @@ pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap()
 }
 
+/// The same, with that of the child processes that it has waited for.
+pub fn cpu_time_with_children() -> Duration {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    // The children's user and system time, in hundredths of a second.
+    let fields = stat.rsplit(')').next().unwrap().split_whitespace().skip(13).take(2);
+    cpu_time() + Duration::from_millis(10) * fields.map(|ticks| ticks.parse::<u32>().unwrap()).sum()
+}
+
 /// How many files it has open.
 pub fn open_files() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()

@@ -1,6 +1,5 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
-import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.*;
@@ -63,8 +62,8 @@ public class Peers {
             System.out.println(switch (word[2]) {
                 case "flood" -> flood(word[0], count, Integer.parseInt(word[3]),
                         Integer.parseInt(word[4]), Integer.parseInt(word[5]), word[6].equals("true"));
-                case "round-trip" -> roundTrip(word[0], count);
-                case "trickle" -> trickle(word[0], count, Integer.parseInt(word[3]));
+                case "schedule" -> schedule(word);
+                case "cpu" -> ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
                 default -> reject(word[0], count, word[2], Integer.parseInt(word[3]), Integer.parseInt(word[4]));
             });
         }
@@ -140,26 +139,37 @@ public class Peers {
         }
     }
 
-    static long roundTrip(String name, long count) throws Exception {
-        var pool = start(name, 1, 1024);
-        long began = System.nanoTime();
-        for (long i = 0; i < count; i++) pool.submit(TICK).get();
-        return finish(pool, count) - began;
+    /**
+     * Takes the threads, the queue, a deadline or 0, and then each task's arrival and length. Gives each
+     * task's start, or 0 if it never ran, and when it was answered.
+     */
+    static String schedule(String[] word) throws Exception {
+        var pool = jdk(word[0], Integer.parseInt(word[3]), Integer.parseInt(word[4]), new ThreadPoolExecutor.AbortPolicy());
+        var times = new AtomicLongArray(word.length - 6);
+        long deadline = Long.parseLong(word[5]), began = System.nanoTime();
+        for (int i = 0; i < times.length(); i += 2) {
+            int slot = i;
+            long at = Long.parseLong(word[6 + i]), length = Long.parseLong(word[7 + i]);
+            sleepUntil(began + at);
+            try {
+                pool.execute(() -> {
+                    long started = System.nanoTime();
+                    if (deadline == 0 || started - began < at + deadline) {
+                        times.set(slot, started - began);
+                        sleepUntil(started + length);
+                    }
+                    times.set(slot + 1, System.nanoTime() - began);
+                });
+            } catch (RejectedExecutionException e) {
+                times.set(slot + 1, System.nanoTime() - began);
+            }
+        }
+        finish(pool, 0);
+        return times.toString().replaceAll("[\\[\\],]", "");
     }
 
-    /** Gives the CPU time of the submitter and the workers. */
-    static long trickle(String name, long count, int threads) throws Exception {
-        var clock = ManagementFactory.getThreadMXBean();
-        var pool = start(name, threads, 1024);
-        long cpu = -clock.getCurrentThreadCpuTime();
-        for (long i = 0; i < count; i++) {
-            pool.execute(TICK);
-            LockSupport.parkNanos(150_000);
-        }
-        cpu += clock.getCurrentThreadCpuTime();
-        for (Worker worker : workers) cpu += clock.getThreadCpuTime(worker.getId());
-        finish(pool, count);
-        return cpu;
+    static void sleepUntil(long time) {
+        while (System.nanoTime() < time) LockSupport.parkNanos(time - System.nanoTime());
     }
 
     static long reject(String name, long count, String policy, int callers, int queue) throws Exception {

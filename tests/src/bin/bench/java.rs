@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
+use crate::race::Measured;
+
 pub(crate) const POOLS: [&str; 3] = ["jdk-array", "jdk-linked", "jboss"];
 
 /// Where Debian's `libjboss-threads-java` and its dependencies are.
@@ -31,12 +33,25 @@ impl Java {
         has
     }
 
-    pub(crate) fn run(&self, pool: &str, work: &str, count: u64) -> Duration {
+    pub(crate) fn run(&self, pool: &str, work: &str, count: u64) -> Measured {
+        let before = self.cpu_time();
+        let time = Duration::from_nanos(self.ask(&format!("{pool} {count} {work}"))[0]);
+        Measured { other_cpu: self.cpu_time() - before, ..time.into() }
+    }
+
+    /// Sends a line, and gives the numbers that come back.
+    pub(crate) fn ask(&self, line: &str) -> Vec<u64> {
         let mut jvm = self.0.get().and_then(Option::as_ref).unwrap().borrow_mut();
-        writeln!(jvm.process.stdin.as_ref().unwrap(), "{pool} {count} {work}").unwrap();
-        let mut nanos = String::new();
-        jvm.answers.read_line(&mut nanos).unwrap();
-        Duration::from_nanos(nanos.trim().parse().expect("the JVM failed"))
+        writeln!(jvm.process.stdin.as_ref().unwrap(), "{line}").unwrap();
+        let mut answer = String::new();
+        jvm.answers.read_line(&mut answer).unwrap();
+        answer.trim().split(' ').map(|number| number.parse().expect("the JVM failed")).collect()
+    }
+
+    /// Zero until it has started.
+    pub(crate) fn cpu_time(&self) -> Duration {
+        let has_started = self.0.get().is_some_and(Option::is_some);
+        Duration::from_nanos(if has_started { self.ask("any 0 cpu")[0] } else { 0 })
     }
 }
 

@@ -1,16 +1,20 @@
 //! Runs brimful and its peers in turn, and prints how they compare.
 
+mod batches;
 mod count;
 mod flood;
 mod java;
 mod jobs;
-mod latency;
+mod machine;
+mod overload;
 mod peers;
 mod placement;
 mod race;
+mod round_trip;
 mod saturation;
+mod stream;
+mod tenants;
 mod upkeep;
-mod ways_in;
 
 use clap::Parser;
 
@@ -29,14 +33,24 @@ struct Options {
     /// Run only the peers whose names contain one of these.
     #[arg(long, value_delimiter = ',')]
     peers: Vec<String>,
+    /// Only keep one core busy, for the benchmark that started this.
+    #[arg(long, hide = true)]
+    compute: bool,
 }
 
 fn main() {
-    let bench = race::Bench::new(Options::parse());
+    let options = Options::parse();
+    if options.compute {
+        return machine::keep_a_core_busy();
+    }
+    let bench = race::Bench::new(options);
+    round_trip::races(&bench);
+    stream::races(&bench);
+    overload::races(&bench);
+    tenants::races(&bench);
+    batches::races(&bench);
     flood::races(&bench);
-    latency::races(&bench);
     saturation::races(&bench);
-    ways_in::races(&bench);
     upkeep::races(&bench);
     jobs::races(&bench);
 }
