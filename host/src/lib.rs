@@ -28,7 +28,7 @@
 //! | run a batch that borrows, or map an iterator | [`Pool::scope`], [`Pool::map`] |
 //! | share a pool fairly, and give up on late work | [`Pool::for_tenant`], [`Pool::labelled`], [`Pool::with_deadline`], [`is_cancelled`] |
 //! | run work that can be stored and retried | [`Job`], [`Pool::dispatch`] |
-//! | see the load | [`Pool::stats`]; with the `metrics` feature, `Pools::export_metrics` |
+//! | see the load | [`Pool::stats`], [`Pools::status`]; with the `metrics` feature, `Pools::export_metrics` |
 //! | write a policy | [`RejectionPolicy`] |
 
 // A module imports from those before it, and never from those after.
@@ -67,7 +67,12 @@ pub use pool::{
     Failure, Failures, Group, JobContext, Map, Placement, Pool, PoolInfo, Scope, ScopeError, Task,
     TaskHandle,
 };
-pub use pools::{Loader, PoolBuilder, Pools, Reloads};
+#[cfg(feature = "metrics")]
+pub use pools::METRIC_BUCKETS;
+pub use pools::{
+    BacklogStatus, ConfigChange, ConfigState, ConfigStatus, LabelStatus, Loader, Percentiles,
+    PoolBuilder, PoolStatus, Pools, Recent, Reloads, Status, TaskStatus, TenantStatus,
+};
 pub use stats::{Histogram, LabelStats, RunningTask, Stats, TaskSource, TenantLoad};
 pub use task::cancel::{current_pool_name, is_cancelled};
 pub use util::text::printable;

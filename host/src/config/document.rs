@@ -7,13 +7,14 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::ConfigError;
+use crate::util::text::suggest;
 
-type Lines = BTreeMap<String, usize>;
+pub(super) type Lines = BTreeMap<String, usize>;
 
 /// No key that means anything is this long, so the lines of longer ones are not kept.
 const LONGEST_KEY: usize = 512;
 
-pub(super) fn parse(text: &str) -> Result<(Map<String, Value>, Lines), ConfigError> {
+pub(super) fn parse(text: &str) -> Result<(Value, Lines), ConfigError> {
     let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut walk = Walk { breaks, lines: Lines::new() };
     let table = DeTable::parse(text).map_err(|error| {
@@ -21,6 +22,8 @@ pub(super) fn parse(text: &str) -> Result<(Map<String, Value>, Lines), ConfigErr
         let typed = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or("");
         let remedy = if typed.contains(['\u{a0}', '“', '”', '‘', '’']) {
             "retype its no-break spaces and curly quotes as plain ones"
+        } else if typed.contains("${") {
+            "put a variable in quotes, as in \"${NAME}\" or \"${NAME:-default}\""
         } else {
             "correct it, and put text such as \"30s\" in quotes"
         };
@@ -30,7 +33,21 @@ pub(super) fn parse(text: &str) -> Result<(Map<String, Value>, Lines), ConfigErr
         fault.line = line;
         fault
     })?;
-    Ok((walk.table(table.into_inner(), ""), walk.lines))
+    Ok((walk.table(table.into_inner(), "").into(), walk.lines))
+}
+
+/// The table with this dotted name, such as `server.threads`.
+pub(super) fn section(mut table: Value, name: &str) -> Result<Value, ConfigError> {
+    for part in name.split('.') {
+        let keys = table.as_object().into_iter().flatten();
+        let tables = keys.filter(|(_, value)| value.is_object()).map(|(key, _)| key.as_str());
+        if !tables.clone().any(|key| key == part) {
+            let remedy = suggest(part, tables);
+            return Err(ConfigError::new(format!("there is no section [{name}]; {remedy}")));
+        }
+        table = table[part].take();
+    }
+    Ok(table)
 }
 
 struct Walk {

@@ -7,6 +7,7 @@ use brimful_core::abi::message::Options;
 use brimful_core::{RejectionPolicy, Storage};
 use heck::ToKebabCase;
 
+use super::secrets::Secrets;
 use crate::error::ConfigError;
 
 /// A policy: a name with options, or a ready value.
@@ -14,25 +15,32 @@ use crate::error::ConfigError;
 /// ```
 /// let policy = brimful::PolicyConfig::named("block").option("timeout", "50ms");
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct PolicyConfig {
-    pub(crate) wanted: Wanted,
+    pub(crate) source: PolicySource,
     pub(crate) options: Options,
+    pub(crate) secrets: Secrets,
 }
 
-#[derive(Clone)]
-pub(crate) enum Wanted {
+#[derive(Clone, PartialEq)]
+pub(crate) enum PolicySource {
     Named(String),
-    Value(Custom),
+    Value(PolicyValue),
 }
 
 /// A policy that the program made itself.
 #[derive(Clone)]
-pub(crate) struct Custom {
+pub(crate) struct PolicyValue {
     pub(crate) type_name: &'static str,
     pub(crate) is_final: bool,
     pub(crate) storage: Storage,
     pub(crate) instance: Arc<Instance>,
+}
+
+impl PartialEq for PolicyValue {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.instance, &other.instance)
+    }
 }
 
 impl PolicyConfig {
@@ -44,13 +52,17 @@ impl PolicyConfig {
 
     /// A policy that needs no loading.
     pub fn value<P: RejectionPolicy>(policy: P) -> Self {
-        let custom = Custom {
+        let custom = PolicyValue {
             type_name: std::any::type_name::<P>(),
             is_final: P::FINAL,
             storage: P::STORAGE,
             instance: Arc::new(Instance::from_value(policy)),
         };
-        Self { wanted: Wanted::Value(custom), options: Options::new() }
+        Self {
+            source: PolicySource::Value(custom),
+            options: Options::new(),
+            secrets: Secrets::default(),
+        }
     }
 
     /// Sets one option of a named policy, to what its TOML value would be.
@@ -62,14 +74,14 @@ impl PolicyConfig {
 
     /// The policy's name in its usual spelling, or the value's type.
     pub fn name(&self) -> String {
-        match &self.wanted {
-            Wanted::Named(typed) => canonical_name(typed).unwrap_or_else(|_| "?".into()),
-            Wanted::Value(custom) => custom.type_name.to_owned(),
+        match &self.source {
+            PolicySource::Named(typed) => canonical_name(typed).unwrap_or_else(|_| "?".into()),
+            PolicySource::Value(custom) => custom.type_name.to_owned(),
         }
     }
 
     pub(super) fn with_options(name: &str, options: Options) -> Self {
-        Self { wanted: Wanted::Named(name.to_owned()), options }
+        Self { source: PolicySource::Named(name.to_owned()), options, secrets: Secrets::default() }
     }
 }
 

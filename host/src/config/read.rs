@@ -1,172 +1,136 @@
-//! The keys of a config file.
+//! From a file's values to a [`Config`]. A bad key is left at its default, and reading goes on.
 
-use heck::ToSnakeCase;
-use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use super::pool::UNBOUNDED;
+use serde_json::Value;
+
+use super::hints::unknown_pool_key;
+use super::keys::pool_keys;
+use super::limits::UNBOUNDED;
+use super::settings::{Growth, LabelSettings, Retry, StoreJobs};
 use super::value::{
-    bytes, choice, count, duration, flag, list, spelling, table, text, unknown_key,
+    Read, bytes, choice, count, duration, each_key, flag, list, spelling, text, threads,
+    unknown_key,
 };
 use super::{Config, PolicyConfig, PoolConfig};
-use crate::config::settings::{Growth, LabelSettings, Retry, StoreJobs};
 use crate::error::ConfigError;
 
-const TOP_KEYS: [&str; 4] = ["pools", "plugin_dirs", "linked_fallback", "allow_shared_plugin_dirs"];
+const TOP_KEYS: [&str; 5] =
+    ["pools", "plugin_dirs", "linked_fallback", "allow_shared_plugin_dirs", "status_socket"];
 
-const POOL_KEYS: [&str; 22] = [
-    "core_threads",
-    "max_threads",
-    "queue_capacity",
-    "policy",
-    "keep_alive",
-    "retire_core_threads",
-    "prestart",
-    "growth",
-    "queue_timeout",
-    "thread_name",
-    "stack_size",
-    "shutdown_timeout",
-    "propagate_spans",
-    "deadline",
-    "tenant_max_running",
-    "labels",
-    "stuck_after",
-    "propagate_runtime",
-    "store_jobs",
-    "retry",
-    "job_timeout",
-    "lease",
-];
+macro_rules! declare_reader {
+    (
+        with_defaults { $($(#[$doc:meta])* $key:ident: $type:ty = $default:expr, $read:ident;)* }
+        optional { $($(#[$optional_doc:meta])* $optional:ident: $inner:ty, $read_inner:ident;)* }
+    ) => {
+        const POOL_KEYS: &[&str] = &[
+            "core_threads", "max_threads", "policy", "thread_name",
+            $(stringify!($key),)* $(stringify!($optional),)*
+        ];
 
-/// What the JDK and Spring call our keys, for the error's remedy.
-const JAVA_KEYS: [(&str, &str); 11] = [
-    ("core_pool_size", "core_threads"),
-    ("core_size", "core_threads"),
-    ("maximum_pool_size", "max_threads"),
-    ("max_pool_size", "max_threads"),
-    ("max_size", "max_threads"),
-    ("keep_alive_time", "keep_alive"),
-    ("keep_alive_seconds", "keep_alive"),
-    ("allow_core_thread_time_out", "retire_core_threads"),
-    ("rejected_execution_handler", "policy"),
-    ("thread_name_prefix", "thread_name"),
-    ("await_termination_seconds", "shutdown_timeout"),
-];
-
-pub(super) fn config(top: Map<String, Value>, config: &mut Config) -> Result<(), ConfigError> {
-    for (key, value) in &top {
-        let here = |error: ConfigError| error.under(key);
-        match key.as_str() {
-            "plugin_dirs" => config.plugin_dirs = list(key, value, |dir| Ok(text(dir)?.into()))?,
-            "linked_fallback" => config.linked_fallback = flag(value).map_err(here)?,
-            "allow_shared_plugin_dirs" => {
-                config.allow_shared_plugin_dirs = flag(value).map_err(here)?;
-            }
-            "pools" => {
-                for (name, keys) in table(value).map_err(|_| here(outside_a_pool()))? {
-                    let pool = pool(keys).map_err(|error| here(error.under(name)))?;
-                    config.pools.insert(name.clone(), pool);
+        fn pool_key(pool: &mut PoolConfig, key: &str, value: &Value) -> Read<()> {
+            match key {
+                _ if value.is_null() && POOL_KEYS.contains(&key) => {}
+                "core_threads" => pool.core_threads = Some(threads(value)?),
+                "max_threads" => pool.max_threads = Some(threads(value)?),
+                "policy" => pool.policy = list(value, policy)?,
+                "thread_name" => pool.thread_name = Some(text(value)?),
+                $(stringify!($key) => pool.$key = $read(value)?,)*
+                $(stringify!($optional) => pool.$optional = Some($read_inner(value)?),)*
+                _ if TOP_KEYS.contains(&key) => {
+                    return Err(ConfigError::new("this is not a pool's key; move it above the first table"));
                 }
+                _ => return Err(unknown_pool_key(key, POOL_KEYS)),
             }
-            _ if POOL_KEYS.contains(&key.as_str()) => return Err(here(outside_a_pool())),
-            _ => return Err(here(unknown_key(key, TOP_KEYS))),
+            Ok(())
         }
+    };
+}
+
+pool_keys!(declare_reader);
+
+pub(super) fn config(top: &Value, config: &mut Config) -> Read<()> {
+    each_key(top, |key, value| {
+        match key {
+            "pools" => pools(value, &mut config.pools)?,
+            "plugin_dirs" => config.plugin_dirs = list(value, path)?,
+            "linked_fallback" => config.linked_fallback = flag(value)?,
+            "allow_shared_plugin_dirs" => config.allow_shared_plugin_dirs = flag(value)?,
+            "status_socket" => config.status_socket = Some(path(value)?),
+            _ if POOL_KEYS.contains(&key) => return Err(outside_a_pool()),
+            _ if value.get("pools").is_some() => {
+                return Err(ConfigError::new(
+                    "this section has pools; to read it, name it with `--section` or `Loader::section`",
+                ));
+            }
+            _ => return Err(unknown_key(key, TOP_KEYS)),
+        }
+        Ok(())
+    })
+}
+
+fn pools(tables: &Value, pools: &mut BTreeMap<String, PoolConfig>) -> Read<()> {
+    if !tables.is_object() {
+        return Err(outside_a_pool());
     }
-    Ok(())
+    each_key(tables, |name, keys| {
+        if !keys.is_object() && !keys.is_null() {
+            return Err(outside_a_pool());
+        }
+        let pool = pools.entry(name.to_owned()).or_default();
+        each_key(keys, |key, value| pool_key(pool, key, value))
+    })
 }
 
 fn outside_a_pool() -> ConfigError {
     ConfigError::new("a pool's keys go in a table with its name, such as [pools.orders]")
 }
 
-fn pool(keys: &Value) -> Result<PoolConfig, ConfigError> {
-    let mut pool = PoolConfig::default();
-    for (key, value) in table(keys).map_err(|_| outside_a_pool())? {
-        if key == "policy" {
-            pool.policy = list(key, value, policy)?;
-        } else {
-            pool_key(&mut pool, key, value).map_err(|error| error.under(key))?;
-        }
-    }
-    Ok(pool)
+fn path(value: &Value) -> Read<PathBuf> {
+    text(value).map(PathBuf::from)
 }
 
-fn pool_key(pool: &mut PoolConfig, key: &str, value: &Value) -> Result<(), ConfigError> {
-    match key {
-        "core_threads" => pool.core_threads = Some(count(value)?),
-        "max_threads" => pool.max_threads = Some(count(value)?),
-        "queue_capacity" => pool.queue_capacity = queue_capacity(value)?,
-        "keep_alive" => pool.keep_alive = duration(value)?,
-        "retire_core_threads" => pool.retire_core_threads = flag(value)?,
-        "prestart" => pool.prestart = flag(value)?,
-        "growth" => {
-            pool.growth =
-                choice(value, [Growth::QueueFirst, Growth::ThreadsFirst], Growth::as_str)?;
-        }
-        "queue_timeout" => pool.queue_timeout = Some(duration(value)?),
-        "thread_name" => pool.thread_name = Some(text(value)?),
-        "stack_size" => pool.stack_size = Some(bytes(value)?),
-        "shutdown_timeout" => pool.shutdown_timeout = Some(duration(value)?),
-        "propagate_spans" => pool.propagate_spans = flag(value)?,
-        "propagate_runtime" => pool.propagate_runtime = flag(value)?,
-        "deadline" => pool.deadline = Some(duration(value)?),
-        "tenant_max_running" => pool.tenant_max_running = Some(count(value)?),
-        "stuck_after" => pool.stuck_after = duration(value)?,
-        "labels" => {
-            for (name, keys) in table(value)? {
-                pool.labels.insert(name.clone(), label(keys).map_err(|error| error.under(name))?);
+fn growth(value: &Value) -> Read<Growth> {
+    choice(value, [Growth::QueueFirst, Growth::ThreadsFirst], Growth::as_str)
+}
+
+fn store_jobs(value: &Value) -> Read<StoreJobs> {
+    choice(value, [StoreJobs::Overflow, StoreJobs::All], StoreJobs::as_str)
+}
+
+fn labels(tables: &Value) -> Read<BTreeMap<String, LabelSettings>> {
+    let mut labels = BTreeMap::<String, LabelSettings>::new();
+    each_key(tables, |name, keys| {
+        let label = labels.entry(name.to_owned()).or_default();
+        each_key(keys, |key, value| {
+            match key {
+                "weight" => label.weight = count(value)?,
+                "max_running" => label.max_running = Some(threads(value)?),
+                "deadline" => label.deadline = Some(duration(value)?),
+                _ => return Err(unknown_key(key, ["weight", "max_running", "deadline"])),
             }
-        }
-        "store_jobs" => {
-            let modes = [StoreJobs::Overflow, StoreJobs::All];
-            pool.store_jobs = Some(choice(value, modes, StoreJobs::as_str)?);
-        }
-        "retry" => {
-            for (key, value) in table(value)? {
-                retry_key(&mut pool.retry, key, value).map_err(|error| error.under(key))?;
-            }
-        }
-        "job_timeout" => pool.job_timeout = Some(duration(value)?),
-        "lease" => pool.lease = duration(value)?,
-        _ if TOP_KEYS.contains(&key) => {
-            return Err(ConfigError::new(
-                "this is not a pool's key; move it above the first table",
-            ));
-        }
-        _ => {
-            let key = key.to_snake_case();
-            let ours = JAVA_KEYS.iter().find(|(java, _)| *java == key).map(|(_, ours)| *ours);
-            return Err(unknown_key(ours.unwrap_or(&key), POOL_KEYS));
-        }
-    }
-    Ok(())
+            Ok(())
+        })
+    })?;
+    Ok(labels)
 }
 
-fn label(keys: &Value) -> Result<LabelSettings, ConfigError> {
-    let mut label = LabelSettings::default();
-    for (key, value) in table(keys)? {
-        let read = match key.as_str() {
-            "weight" => count(value).map(|weight| label.weight(weight)),
-            "max_running" => count(value).map(|cap| label.max_running(cap)),
-            "deadline" => duration(value).map(|deadline| label.deadline(deadline)),
-            _ => Err(unknown_key(key, ["weight", "max_running", "deadline"])),
-        };
-        label = read.map_err(|error| error.under(key))?;
-    }
-    Ok(label)
+fn retry(keys: &Value) -> Read<Retry> {
+    let mut retry = Retry::default();
+    each_key(keys, |key, value| {
+        match key {
+            "attempts" => retry.attempts = count(value)?,
+            "backoff" => retry.backoff = duration(value)?,
+            "max_backoff" => retry.max_backoff = duration(value)?,
+            _ => return Err(unknown_key(key, ["attempts", "backoff", "max_backoff"])),
+        }
+        Ok(())
+    })?;
+    Ok(retry)
 }
 
-fn retry_key(retry: &mut Retry, key: &str, value: &Value) -> Result<(), ConfigError> {
-    match key {
-        "attempts" => retry.attempts = count(value)?,
-        "backoff" => retry.backoff = duration(value)?,
-        "max_backoff" => retry.max_backoff = duration(value)?,
-        _ => return Err(unknown_key(key, ["attempts", "backoff", "max_backoff"])),
-    }
-    Ok(())
-}
-
-fn queue_capacity(value: &Value) -> Result<usize, ConfigError> {
+fn queue_capacity(value: &Value) -> Read<usize> {
     let no_limit = ["-", "inf", "+inf", "unbounded", "unlimited", "none", "max", "integer.max"];
     let typed = spelling(value).to_lowercase();
     if no_limit.iter().any(|start| typed.starts_with(start)) {
@@ -175,7 +139,7 @@ fn queue_capacity(value: &Value) -> Result<usize, ConfigError> {
     count(value)
 }
 
-fn policy(value: &Value) -> Result<PolicyConfig, ConfigError> {
+fn policy(value: &Value) -> Read<PolicyConfig> {
     let mut options = value.as_object().cloned().unwrap_or_default();
     match options.remove("name").as_ref().unwrap_or(value) {
         Value::String(name) => Ok(PolicyConfig::with_options(name, options)),

@@ -3,7 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::keys::pool_keys;
+
 /// When a pool starts threads beyond `core_threads`.
+///
+/// ```
+/// use brimful::{Growth, Pool};
+///
+/// let pool = Pool::builder("io").core_threads(2).max_threads(64).growth(Growth::ThreadsFirst);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Growth {
     /// When the queue is full, as the JDK does.
@@ -24,6 +32,10 @@ impl Growth {
 }
 
 /// Which jobs go to the pool's store.
+///
+/// ```
+/// let pool = brimful::Pool::builder("mail").store_jobs(brimful::StoreJobs::All);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreJobs {
     /// Those that do not fit. A crash loses the jobs that were in memory.
@@ -43,6 +55,12 @@ impl StoreJobs {
 }
 
 /// How stored jobs are retried.
+///
+/// ```
+/// use brimful::{Pool, Retry};
+///
+/// let pool = Pool::builder("mail").retry(Retry { attempts: 5, ..Retry::default() });
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retry {
     /// How many times a job may be started before it is dead. The default is 20.
@@ -113,50 +131,45 @@ impl LabelSettings {
     }
 }
 
-/// The settings that a pool runs with. [`PoolConfig`](crate::PoolConfig) describes each.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Settings {
-    /// How many threads start before anything is queued.
-    pub core_threads: usize,
-    /// The most threads.
-    pub max_threads: usize,
-    /// The most queued tasks.
-    pub queue_capacity: usize,
-    /// How long a thread idles before it may retire.
-    pub keep_alive: Duration,
-    /// Whether core threads retire too.
-    pub retire_core_threads: bool,
-    /// Whether core threads start with the pool.
-    pub prestart: bool,
-    /// When extra threads start.
-    pub growth: Growth,
-    /// How long a task may be queued.
-    pub queue_timeout: Option<Duration>,
-    /// What comes before the number in a thread's name.
-    pub thread_prefix: String,
-    /// Each thread's stack, in bytes.
-    pub stack_size: Option<usize>,
-    /// How long closing waits.
-    pub shutdown_timeout: Option<Duration>,
-    /// Whether tasks run in their submitter's span.
-    pub propagate_spans: bool,
-    /// How long after its submission a closure is still wanted.
-    pub deadline: Option<Duration>,
-    /// The most of one tenant's tasks that run at once.
-    pub tenant_max_running: Option<usize>,
-    /// The labels that have a table, by name.
-    pub labels: BTreeMap<String, LabelSettings>,
-    /// A task that runs for longer is logged and counted as stuck.
-    pub stuck_after: Duration,
-    /// Whether, with the `tokio` feature, a task runs in its submitter's runtime.
-    pub propagate_runtime: bool,
-    /// Which jobs are stored.
-    pub store_jobs: Option<StoreJobs>,
-    /// How stored jobs are retried.
-    pub retry: Retry,
-    /// How long a claim on a stored job lasts between renewals.
-    pub lease: Duration,
-    /// How long a job's handler may run before it is cancelled and its attempt fails.
-    pub job_timeout: Option<Duration>,
+macro_rules! declare_settings {
+    (
+        with_defaults { $($(#[$doc:meta])* $key:ident: $type:ty = $default:expr, $read:ident;)* }
+        optional { $($(#[$optional_doc:meta])* $optional:ident: $inner:ty, $read_inner:ident;)* }
+    ) => {
+        /// The settings that a pool runs with: a [`PoolConfig`](crate::PoolConfig) whose defaults
+        /// have been filled in and whose limits have been checked.
+        ///
+        /// ```
+        /// let pool = brimful::Pool::builder("example").core_threads(2).build()?;
+        /// assert_eq!(pool.info().settings.max_threads, 2);
+        /// # Ok::<(), brimful::Error>(())
+        /// ```
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Settings {
+            /// How many threads start before anything is queued.
+            pub core_threads: usize,
+            /// The most threads.
+            pub max_threads: usize,
+            /// What comes before the number in a thread's name.
+            pub thread_prefix: String,
+            $($(#[$doc])* pub $key: $type,)*
+            $($(#[$optional_doc])* pub $optional: Option<$inner>,)*
+        }
+
+        impl Settings {
+            /// These threads, with the default for every other key.
+            pub(crate) fn new(core_threads: usize, max_threads: usize, thread_prefix: String) -> Self {
+                Self {
+                    core_threads,
+                    max_threads,
+                    thread_prefix,
+                    $($key: $default,)*
+                    $($optional: None,)*
+                }
+            }
+        }
+    };
 }
+
+pool_keys!(declare_settings);

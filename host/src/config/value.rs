@@ -1,15 +1,16 @@
 //! Single values, read as people type them. A number or a flag may be in quotes.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use brimful_core::Period;
 use heck::ToKebabCase;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::error::ConfigError;
+use crate::error::{ConfigError, Errors};
 use crate::util::text::suggest;
 
-type Read<T> = Result<T, ConfigError>;
+pub(super) type Read<T> = Result<T, ConfigError>;
 
 fn expected<T>(what: &str) -> Read<T> {
     Err(ConfigError::new(format!("this must be {what}")))
@@ -24,6 +25,24 @@ pub(super) fn count<T: std::str::FromStr>(value: &Value) -> Read<T> {
     let typed = spelling(value);
     let whole = if value.is_number() { typed.trim_end_matches(".0") } else { &typed };
     whole.parse().or_else(|_| expected("a whole number, 0 or more, and not huge"))
+}
+
+pub(super) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// A count, or a multiple of the cores such as `"0.5x"`, which is rounded up.
+pub(super) fn threads(value: &Value) -> Read<usize> {
+    let typed = spelling(value);
+    let threads = match typed.strip_suffix(['x', 'X']) {
+        Some(factor) => (factor.trim().parse::<f64>().ok())
+            .filter(|factor| *factor > 0.0 && factor.is_finite())
+            // The allowance keeps 1.1 times 50 from being rounded up to 56.
+            .map(|factor| (factor * cores() as f64 - 1e-9).ceil().max(1.0) as usize),
+        None => count(value).ok(),
+    };
+    threads
+        .map_or_else(|| expected("a whole number, or a multiple of the cores such as \"2x\""), Ok)
 }
 
 pub(super) fn flag(value: &Value) -> Read<bool> {
@@ -56,18 +75,28 @@ pub(super) fn choice<T: Copy>(
     chosen.map_or_else(|| expected(&format!("\"{first}\" or \"{second}\"")), Ok)
 }
 
-pub(super) fn table(value: &Value) -> Read<&Map<String, Value>> {
-    value.as_object().map_or_else(|| expected("a table of keys"), Ok)
+/// Reads each key of a table, and gives all the errors, each under its key.
+///
+/// TOML has no null. In the formats that do, it stands for an empty table.
+pub(super) fn each_key(table: &Value, mut read: impl FnMut(&str, &Value) -> Read<()>) -> Read<()> {
+    if !table.is_object() && !table.is_null() {
+        return expected("a table of keys");
+    }
+    let mut errors = Errors::default();
+    for (key, value) in table.as_object().into_iter().flatten() {
+        errors.keep(read(key, value).map_err(|error| error.under(key)));
+    }
+    errors.into_result()
 }
 
-/// Reads a list, or one item alone. An error is put under `key`, with the item's index.
-pub(super) fn list<T>(key: &str, value: &Value, read: impl Fn(&Value) -> Read<T>) -> Read<Vec<T>> {
-    match value {
-        Value::Array(items) => (items.iter().enumerate())
-            .map(|(index, item)| read(item).map_err(|e| e.under(&format!("{key}[{index}]"))))
-            .collect(),
-        item => Ok(vec![read(item).map_err(|error| error.under(key))?]),
-    }
+/// Reads a list, or one item alone. An item's error is put under its index.
+pub(super) fn list<T>(value: &Value, read: impl Fn(&Value) -> Read<T>) -> Read<Vec<T>> {
+    let Value::Array(items) = value else { return Ok(vec![read(value)?]) };
+    let mut errors = Errors::default();
+    let read_item =
+        |(index, item)| errors.keep(read(item).map_err(|error| error.under(&format!("[{index}]"))));
+    let items = items.iter().enumerate().filter_map(read_item).collect();
+    errors.into_result().map(|()| items)
 }
 
 pub(super) fn unknown_key<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> ConfigError {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use brimful_core::abi::client::Instance;
 use brimful_core::abi::message::Options;
 use brimful_core::store::Access;
-use brimful_core::{Setup, Storage, Store};
+use brimful_core::{Setup, Storage, Store, StoreError};
 
 use super::code::{Code, Origin};
-use crate::config::{PolicyConfig, Wanted};
-use crate::error::ConfigError;
+use super::masked::MaskedStore;
+use crate::config::{PolicyConfig, PolicySource, Secrets};
+use crate::error::{ConfigError, Errors};
 use crate::util::text::{clipped, suggest};
 
 /// A policy that is in a chain, or could be.
@@ -28,7 +29,8 @@ pub struct PolicyInfo {
     pub is_final: bool,
     /// Whether it keeps jobs.
     pub storage: Storage,
-    /// In a chain, its effective options, as it chooses to show them.
+    /// In a chain, its effective options, as it chooses to show them. If any came from a variable,
+    /// this names those variables instead.
     pub settings: String,
 }
 
@@ -55,7 +57,8 @@ pub(crate) struct Link {
     pub(crate) instance: Arc<Instance>,
     /// `None` for a value that the program made.
     code: Option<Code>,
-    options: Options,
+    pub(crate) options: Options,
+    secrets: Secrets,
     /// Where it stands in the pool's table.
     key: String,
 }
@@ -77,13 +80,14 @@ impl Chain {
         old: Option<&Self>,
     ) -> Result<Self, ConfigError> {
         let mut chain = Self { links: Vec::new(), setup };
+        let mut errors = Errors::default();
         for (index, policy) in policies.iter().enumerate() {
             let key =
                 if policies.len() == 1 { "policy".into() } else { format!("policy[{index}]") };
-            let link = chain.link(policy, key.clone(), find, old).map_err(|e| e.under(&key))?;
-            chain.links.push(link);
+            let link = chain.link(policy, key.clone(), find, old).map_err(|e| e.under(&key));
+            chain.links.extend(errors.keep(link));
         }
-        Ok(chain)
+        errors.into_result().map(|()| chain)
     }
 
     /// The policy that has a store.
@@ -115,16 +119,16 @@ impl Chain {
                 "`{last}` always ends the chain, so `{next}` would never be asked; {remedy}"
             )));
         }
-        let (mut info, code, instance) = match &policy.wanted {
-            Wanted::Named(name) => {
+        let (mut info, code, instance) = match &policy.source {
+            PolicySource::Named(name) => {
                 let code = find(name)?;
-                let instance = self.instance(&code, &policy.options, old)?;
+                let instance = self.instance(&code, policy, old)?;
                 (PolicyInfo::from(&code), Some(code), instance)
             }
-            Wanted::Value(_) if !policy.options.is_empty() => {
+            PolicySource::Value(_) if !policy.options.is_empty() => {
                 return Err(ConfigError::new("a ready value takes no options; remove them"));
             }
-            Wanted::Value(custom) => {
+            PolicySource::Value(custom) => {
                 let info = PolicyInfo {
                     name: custom.type_name.into(),
                     version: String::new(),
@@ -140,15 +144,16 @@ impl Chain {
         if info.storage != Storage::None && self.store().is_some() {
             return Err(ConfigError::new("a chain may have one store only; remove the other"));
         }
-        info.settings = instance.settings();
+        info.settings = policy.secrets.summary().unwrap_or_else(|| instance.settings());
         let (name, forwards_to) = (info.name.as_str().into(), instance.forwards_to());
-        Ok(Link { info, name, forwards_to, instance, code, options: policy.options.clone(), key })
+        let PolicyConfig { options, secrets, .. } = policy.clone();
+        Ok(Link { info, name, forwards_to, instance, code, options, secrets, key })
     }
 
     fn instance(
         &self,
         code: &Code,
-        options: &Options,
+        PolicyConfig { options, secrets, .. }: &PolicyConfig,
         old: Option<&Self>,
     ) -> Result<Arc<Instance>, ConfigError> {
         let is_unchanged = |link: &&Link| {
@@ -165,7 +170,8 @@ impl Chain {
         // Even a policy that is kept gets to refuse the pool's new sizes.
         let fresh = code.plugin.create(options, &self.setup).map_err(|refusal| {
             let (name, origin) = (code.name(), &code.origin);
-            let error = ConfigError::new(format!("`{name}` ({origin}): {}", refusal.message()));
+            let message = secrets.mask(refusal.message());
+            let error = ConfigError::new(format!("`{name}` ({origin}): {message}"));
             match refusal.key() {
                 Some(option) => error.under(option),
                 None => error,
@@ -176,6 +182,10 @@ impl Chain {
 }
 
 impl Link {
+    pub(crate) fn has_the_code_of(&self, other: &Self) -> bool {
+        self.code.iter().zip(&other.code).all(|(ours, theirs)| ours.is_same_as(theirs))
+    }
+
     /// Checks that the pool that it forwards to, if any, is one of `pools` and is not `own`.
     pub(crate) fn check_target<'a>(
         &self,
@@ -190,7 +200,7 @@ impl Link {
             Some(target) if !others.contains(&target) => {
                 format!(
                     "there is no pool `{}` to forward to; {}",
-                    clipped(target, 200),
+                    self.secrets.mask(&clipped(target, 200)),
                     suggest(target, others)
                 )
             }
@@ -200,10 +210,14 @@ impl Link {
     }
 
     pub(crate) fn open_store(&self, access: Access) -> Result<Box<dyn Store>, ConfigError> {
-        let cannot_open = |error| format!("`{}` cannot open its store: {error}", self.info.name);
+        let cannot_open = |error: StoreError| {
+            let cause = self.secrets.mask(&error.to_string());
+            format!("`{}` cannot open its store: {cause}", self.info.name)
+        };
         let open =
             || self.instance.open_store(access).map_err(|e| ConfigError::new(cannot_open(e)));
         let store = self.code.as_ref().map_or_else(open, |code| code.as_the_only_copy(open));
-        store.map_err(|error| error.under(&self.key))
+        let store = store.map_err(|error| error.under(&self.key))?;
+        Ok(Box::new(MaskedStore { store, secrets: self.secrets.clone() }))
     }
 }

@@ -4,6 +4,7 @@ mod chain;
 mod code;
 mod exports;
 mod files;
+mod masked;
 mod open;
 mod sys;
 
@@ -34,12 +35,12 @@ const BUILT_IN: [LinkedPolicy; 7] = [
 
 /// The sources that a program adds to those of its config. They are tried first.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Extras {
+pub(crate) struct PolicySources {
     pub(crate) dirs: Vec<PathBuf>,
     pub(crate) linked: Vec<LinkedPolicy>,
 }
 
-impl Extras {
+impl PolicySources {
     /// Every folder to look in, in order.
     pub(crate) fn dirs_with(&self, config: &Config) -> Vec<PathBuf> {
         let base = config.base_dir();
@@ -58,11 +59,11 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn new(config: &Config, extras: &Extras) -> Result<Self, ConfigError> {
-        let (dirs, allow_shared) = (extras.dirs_with(config), config.allow_shared_plugin_dirs);
+    pub(crate) fn new(config: &Config, sources: &PolicySources) -> Result<Self, ConfigError> {
+        let (dirs, allow_shared) = (sources.dirs_with(config), config.allow_shared_plugin_dirs);
         for (index, dir) in dirs.iter().enumerate() {
             files::check_dir(dir, allow_shared).map_err(|error| {
-                match index.checked_sub(extras.dirs.len()) {
+                match index.checked_sub(sources.dirs.len()) {
                     Some(index) => error.under(&format!("plugin_dirs[{index}]")),
                     None => error,
                 }
@@ -70,7 +71,7 @@ impl Catalog {
         }
         Ok(Self {
             dirs,
-            linked: extras.linked.iter().chain(&BUILT_IN).copied().collect(),
+            linked: sources.linked.iter().chain(&BUILT_IN).copied().collect(),
             linked_fallback: config.linked_fallback,
             allow_shared,
             found: BTreeMap::new(),

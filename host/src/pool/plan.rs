@@ -26,16 +26,23 @@ impl Plan {
         find: &mut Find<'_>,
         old: Option<&Self>,
     ) -> Result<Self, ConfigError> {
-        let plan = config.settings(name).and_then(|settings| {
-            let mut setup = Setup::new(name);
+        let (settings, mut setup) = (config.settings(name), Setup::new(name));
+        setup.base_dir = base_dir.to_owned();
+        if let Ok(settings) = &settings {
             setup.core_threads = settings.core_threads;
             setup.max_threads = settings.max_threads;
             setup.queue_capacity = settings.queue_capacity;
-            setup.base_dir = base_dir.to_owned();
-            let chain = Chain::new(&config.policy, setup, find, old.map(|old| &old.chain))?;
-            let plan = Self { config: config.clone(), settings, chain };
-            plan.check_store(old).map(|()| plan)
-        });
+        }
+        // The policies are tried even if a setting is wrong, so that one run reports both.
+        let chain = Chain::new(&config.policy, setup, find, old.map(|old| &old.chain));
+        let plan = match (settings, chain) {
+            (Ok(settings), Ok(chain)) => {
+                let plan = Self { config: config.clone(), settings, chain };
+                plan.check_store(old).map(|()| plan)
+            }
+            (Err(first), Err(second)) => Err(first.and(second)),
+            (Err(error), _) | (_, Err(error)) => Err(error),
+        };
         plan.map_err(|error| in_pool(name, error))
     }
 

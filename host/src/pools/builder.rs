@@ -1,5 +1,6 @@
 //! One pool, configured in code.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use brimful_core::{LinkedPolicy, RejectionPolicy};
 
 use super::loader::Loader;
 use super::set::PoolSet;
+use crate::config::keys::pool_keys;
 use crate::config::settings::{Growth, LabelSettings, Retry, StoreJobs};
 use crate::config::{Config, PolicyConfig, PoolConfig};
 use crate::error::ConfigError;
@@ -46,40 +48,28 @@ impl Pool {
 }
 
 macro_rules! setters {
-    ($($part:ident: $owner:ident { $($key:ident: $type:ty),* $(,)? })*) => {$($(
+    ($part:ident: $owner:ident { $($key:ident: $type:ty,)* }) => {$(
         #[doc = concat!("Sets [`", stringify!($owner), "::", stringify!($key), "`].")]
         pub fn $key(mut self, $key: $type) -> Self {
             self.$part.$key = $key.into();
             self
         }
-    )*)*};
+    )*};
+}
+
+macro_rules! pool_setters {
+    (
+        with_defaults { $($(#[$doc:meta])* $key:ident: $type:ty = $default:expr, $read:ident;)* }
+        optional { $($(#[$optional_doc:meta])* $optional:ident: $inner:ty, $read_inner:ident;)* }
+    ) => {
+        setters!(pool: PoolConfig { $($key: $type,)* $($optional: $inner,)* });
+    };
 }
 
 impl PoolBuilder {
-    setters! {
-        pool: PoolConfig {
-            core_threads: usize,
-            max_threads: usize,
-            queue_capacity: usize,
-            keep_alive: Duration,
-            retire_core_threads: bool,
-            prestart: bool,
-            growth: Growth,
-            queue_timeout: Duration,
-            stack_size: usize,
-            shutdown_timeout: Duration,
-            propagate_spans: bool,
-            propagate_runtime: bool,
-            deadline: Duration,
-            tenant_max_running: usize,
-            stuck_after: Duration,
-            store_jobs: StoreJobs,
-            retry: Retry,
-            lease: Duration,
-            job_timeout: Duration,
-        }
-        config: Config { linked_fallback: bool, allow_shared_plugin_dirs: bool }
-    }
+    setters!(pool: PoolConfig { core_threads: usize, max_threads: usize, });
+    pool_keys!(pool_setters);
+    setters!(config: Config { linked_fallback: bool, allow_shared_plugin_dirs: bool, });
 
     /// Sets [`PoolConfig::thread_name`].
     pub fn thread_name(mut self, thread_name: impl Into<String>) -> Self {
@@ -125,11 +115,15 @@ impl PoolBuilder {
     }
 
     /// Checks the settings, loads the policies and starts the pool.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range, a policy cannot be loaded, or a store cannot be opened.
     pub fn build(mut self) -> Result<Pool, ConfigError> {
         if !self.chain.is_empty() {
             self.pool.policy = self.chain;
         }
         self.config.pools.insert(self.name, self.pool);
-        Ok(PoolSet::start(&self.loader, &self.config)?.all().swap_remove(0))
+        Ok(PoolSet::start(&self.loader, &self.config)?.registry.all().swap_remove(0))
     }
 }

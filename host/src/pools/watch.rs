@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::seen::Fingerprint;
+use super::fingerprint::Fingerprint;
 use super::set::PoolSet;
 use super::ticker::Ticker;
 use crate::error::ConfigError;

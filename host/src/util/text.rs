@@ -33,10 +33,18 @@ pub(crate) fn clipped(text: &str, chars: usize) -> String {
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let typed = clipped(typed, 100);
     let known: Vec<&str> = known.into_iter().collect();
-    let scored = known.iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
+    let scored = known.iter().map(|word| (likeness(&typed, word), word));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, word)) if score > 0.8 => format!("did you mean `{word}`?"),
+        Some((score, word)) if score >= 0.7 => format!("did you mean `{word}`?"),
         Some(_) => format!("choose from {}", clipped(&known.join(", "), 400)),
         None => "there are none to choose from".into(),
     }
+}
+
+/// From 0 to 1. A slip of the fingers or a word cut short scores high, and a word that only begins
+/// the same way does not.
+fn likeness(typed: &str, known: &str) -> f64 {
+    let is_cut_short = typed.len() >= 3 && known.starts_with(typed);
+    let score = strsim::normalized_damerau_levenshtein(typed, known);
+    if is_cut_short { score.max(0.7) } else { score }
 }

@@ -10,6 +10,7 @@ mod sync;
 #[allow(dead_code, unused_imports, unreachable_pub)]
 mod source {
     pub(crate) mod config {
+        mod keys;
         pub(crate) mod settings;
     }
     pub(crate) mod error;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::config::settings::{Growth, Retry, Settings};
+use crate::config::settings::Settings;
 use crate::error::TaskError;
 use crate::executor::permit::wait_for_permit;
 use crate::executor::{Executor, Hooks, Refusal, Request, TaskId, removal, report};
@@ -20,27 +20,14 @@ pub(crate) const PLAIN: Request<'static> = Request::plain(Kind::Closure);
 /// Threads never time out, unless `keep_alive` is changed.
 fn sizes(core_threads: usize, max_threads: usize, queue_capacity: usize) -> Settings {
     Settings {
-        core_threads,
-        max_threads,
         queue_capacity,
         keep_alive: Duration::MAX,
-        retire_core_threads: false,
         prestart: true,
-        growth: Growth::QueueFirst,
-        queue_timeout: None,
-        thread_prefix: String::new(),
         stack_size: Some(STACK),
-        shutdown_timeout: None,
         propagate_spans: false,
         propagate_runtime: false,
-        deadline: None,
-        tenant_max_running: None,
-        labels: Default::default(),
         stuck_after: Duration::MAX,
-        store_jobs: None,
-        retry: Retry::default(),
-        lease: Duration::MAX,
-        job_timeout: None,
+        ..Settings::new(core_threads, max_threads, String::new())
     }
 }
 

@@ -114,7 +114,7 @@ async fn negotiate(target: &Target, server: &Server) -> Result<Session, StoreErr
         (Err(error), Some(second)) if error.kind() == Kind::Broken => {
             let session = log_in(target, server, second).await.map_err(|_| error.clone())?;
             if second == SslMode::Disable {
-                log::warn!("{target} is connected without TLS, after: {error}");
+                log::warn!("PostgreSQL is connected without TLS, after: {error}");
             }
             Ok(session)
         }

@@ -23,15 +23,18 @@ impl Fingerprint {
 }
 
 /// The files as they were when last read, well or badly.
-pub(super) struct Seen {
+pub(super) struct LastRead {
     plugin_dirs: Vec<PathBuf>,
     pub(super) fingerprint: Fingerprint,
 }
 
-impl Seen {
-    pub(super) fn with(loader: &Loader, config: &Config) -> Self {
-        let plugin_dirs = loader.extras.dirs_with(config);
-        Self { fingerprint: Fingerprint::new(config.stamp.clone(), &plugin_dirs), plugin_dirs }
+impl LastRead {
+    pub(super) fn of(loader: &Loader, config: &Config) -> Self {
+        let plugin_dirs = loader.sources.dirs_with(config);
+        Self {
+            fingerprint: Fingerprint::new(config.source.stamp.clone(), &plugin_dirs),
+            plugin_dirs,
+        }
     }
 
     /// What the same files are like now.

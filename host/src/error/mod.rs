@@ -1,13 +1,17 @@
 //! Everything that can go wrong.
 
-use std::path::{Path, PathBuf};
+mod config;
+
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
 use brimful_core::{JobId, Reason, StoreError};
 
-use crate::util::text::{clipped, printable};
+pub use config::ConfigError;
+pub(crate) use config::Errors;
+
+use crate::util::text::printable;
 
 /// What a call on a pool can fail with, without the task. `?` converts each of those errors into it.
 ///
@@ -351,65 +355,4 @@ pub struct Unfinished {
     pub unsaved_jobs: usize,
     /// Whether `close` did not wait at all, as it was called by one of the pool's own tasks.
     pub on_own_thread: bool,
-}
-
-/// A fault in a config, a plugin or a request to change a pool: where it is, and what to do.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct ConfigError {
-    pub(crate) file: Option<PathBuf>,
-    pub(crate) line: Option<usize>,
-    pub(crate) key: Option<String>,
-    message: String,
-}
-
-impl ConfigError {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { file: None, line: None, key: None, message: message.into() }
-    }
-
-    pub(crate) fn at(key: &str, message: impl Into<String>) -> Self {
-        Self::new(message).under(key)
-    }
-
-    /// Puts the error inside the table or key `parent`.
-    pub(crate) fn under(mut self, parent: &str) -> Self {
-        self.key = Some(match self.key {
-            Some(key) => format!("{parent}.{key}"),
-            None => parent.to_owned(),
-        });
-        self
-    }
-
-    /// The config file, if the config came from one.
-    pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
-    }
-
-    /// The line, from 1.
-    pub fn line(&self) -> Option<usize> {
-        self.line
-    }
-
-    /// The key, such as `pools.orders.max_threads`.
-    pub fn key(&self) -> Option<&str> {
-        self.key.as_deref()
-    }
-
-    /// The cause and the remedy.
-    pub fn message(&self) -> &str {
-        &self.message
-    }
-}
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = match (&self.file, self.line) {
-            (Some(file), Some(line)) => Some(format!("{}:{line}", file.display())),
-            (Some(file), None) => Some(file.display().to_string()),
-            (None, line) => line.map(|line| format!("line {line}")),
-        };
-        let key = self.key.as_deref().map(|key| clipped(key, 200));
-        let parts = [place, key, Some(clipped(&self.message, 2000))];
-        f.write_str(&printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(": ")))
-    }
 }

@@ -1,0 +1,63 @@
+//! Asks a running program for its status.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::report::Status;
+use super::{socket, socket_path};
+use crate::error::ConfigError;
+use crate::pools::Loader;
+
+/// More than 1,024 pools with 256 labels each come to.
+const LARGEST_REPORT: u64 = 256 << 20;
+
+impl Status {
+    /// Asks the program that answers on this Unix socket.
+    ///
+    /// ```no_run
+    /// let socket = brimful::Pools::loader().status_socket("brimful.toml")?;
+    /// let status = brimful::Status::fetch(socket)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If nothing listens there, the socket is another user's, the program is silent for five
+    /// seconds, or what it sends is not a status.
+    pub fn fetch(socket: impl AsRef<Path>) -> io::Result<Self> {
+        Self::from_reader(socket::connect(socket.as_ref())?)
+    }
+
+    /// Reads the JSON that a status socket sends.
+    ///
+    /// # Errors
+    ///
+    /// If reading fails, or gives anything else or more than 256 MiB.
+    pub fn from_reader(reader: impl Read) -> io::Result<Self> {
+        let status: Self =
+            serde_json::from_reader(io::BufReader::new(reader.take(LARGEST_REPORT)))?;
+        if status.pools.is_empty() {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "the answer names no pool"));
+        }
+        Ok(status)
+    }
+}
+
+impl Loader {
+    /// The path of a file's `status_socket`. No other key is read, so no other key's variables
+    /// need be set.
+    ///
+    /// # Errors
+    ///
+    /// If the file is not TOML, or that key is missing or wrong.
+    pub fn status_socket(&self, path: impl AsRef<Path>) -> Result<PathBuf, ConfigError> {
+        let config = self.parse(path.as_ref())?.keep_only("status_socket").into_config()?;
+        let missing = || {
+            let remedy = "this is not set; above the pools, add a line such as status_socket = \"brimful.sock\"";
+            ConfigError::at("status_socket", remedy)
+        };
+        socket_path(&config)
+            .and_then(|path| path.ok_or_else(missing))
+            .map_err(|error| config.locate(error))
+    }
+}
