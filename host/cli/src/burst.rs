@@ -13,7 +13,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use brimful::{Loader, Period, Placement};
+use brimful::{Loader, Period, Placement, Settings};
 use serde_json::{Value, json};
 
 use crate::output::{Output, ranges, table};
@@ -35,6 +35,12 @@ pub(crate) struct Arguments {
     /// A policy to use instead of the configured chain; first+second is a chain
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
+    /// The label to submit the tasks under
+    #[arg(long)]
+    label: Option<String>,
+    /// The tenant to submit them for
+    #[arg(long)]
+    tenant: Option<String>,
     /// How long to let waiting callers time out before showing them as waiting
     #[arg(long, value_name = "TIME", default_value = "500ms")]
     hold: Period,
@@ -47,13 +53,14 @@ enum Fate {
     Running,
     RanOnCaller,
     Stored,
+    Forwarded,
     Discarded,
     Evicted,
     Expired,
     Rejected,
 }
 
-const FATES: [(Fate, &str); 9] = [
+const FATES: [(Fate, &str); 10] = [
     (Fate::Running, "running"),
     (Fate::Queued, "queued"),
     (Fate::Rejected, "rejected"),
@@ -62,6 +69,7 @@ const FATES: [(Fate, &str); 9] = [
     (Fate::Expired, "expired"),
     (Fate::RanOnCaller, "ran_on_caller"),
     (Fate::Stored, "stored"),
+    (Fate::Forwarded, "forwarded"),
     (Fate::Waiting, "waiting"),
 ];
 
@@ -70,6 +78,8 @@ thread_local!(static IS_CALLER: Cell<bool> = const { Cell::new(false) });
 /// What has become of each task so far. A task is `Waiting` until its call returns.
 #[derive(Default)]
 struct Board {
+    /// The name of the pool that the tasks are submitted to.
+    pool: String,
     fates: Mutex<Vec<Fate>>,
     /// How many calls have returned, and how many tasks have reached the gate.
     answered: AtomicUsize,
@@ -97,8 +107,10 @@ struct Probe(Option<Arc<Board>>, usize);
 impl Probe {
     fn run(mut self) {
         if let Some(board) = self.0.take().filter(|_| !IS_CALLER.get()) {
-            board.fates()[self.1] = Fate::Running;
-            board.running.fetch_add(1, SeqCst);
+            if brimful::current_pool_name().as_deref() == Some(&board.pool) {
+                board.fates()[self.1] = Fate::Running;
+                board.running.fetch_add(1, SeqCst);
+            }
             board.gate.wait();
         }
     }
@@ -119,11 +131,12 @@ impl Drop for Probe {
 }
 
 pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Result<ExitCode> {
-    let mut script = Script::read(&arguments.config, arguments.pool.as_deref())?;
+    let mut script = Script::read(loader, &arguments.config, arguments.pool.as_deref())?;
     if let Some(chain) = &arguments.policy {
         script.use_policies(chain);
     }
-    let (rehearsal, board) = (script.start(loader)?, Arc::new(Board::default()));
+    let rehearsal = script.start(loader)?;
+    let board = Arc::new(Board { pool: rehearsal.info.name.clone(), ..Board::default() });
     let (fates, threads) = thread::scope(|scope| {
         let seen = submit_all(scope, &rehearsal, &board, arguments);
         let seen = seen.map(|()| (board.fates().clone(), rehearsal.pool.stats().threads));
@@ -162,7 +175,7 @@ fn submit_all<'scope>(
     scope: &'scope thread::Scope<'scope, '_>,
     rehearsal: &'scope Rehearsal,
     board: &'scope Arc<Board>,
-    arguments: &Arguments,
+    arguments: &'scope Arguments,
 ) -> Result<()> {
     let tasks = arguments.tasks as usize;
     for callers in (0..).take_while(|_| board.fates().len() < tasks) {
@@ -171,7 +184,7 @@ fn submit_all<'scope>(
             "{MOST_CALLERS} callers have been made to wait, and each takes a thread; lower --tasks"
         );
         let (number, first) = (board.caller.fetch_add(1, SeqCst) + 1, board.fates().len());
-        let submit = move || submit_from(first, tasks, number, rehearsal, board);
+        let submit = move || submit_from(first, arguments, number, rehearsal, board);
         let caller = thread::Builder::new().spawn_scoped(scope, submit);
         let caller = caller.context("no thread could start for the next caller; lower --tasks")?;
         let is_stuck = || {
@@ -196,13 +209,15 @@ fn submit_all<'scope>(
 
 fn submit_from(
     first: usize,
-    tasks: usize,
+    arguments: &Arguments,
     number: usize,
     rehearsal: &Rehearsal,
     board: &Arc<Board>,
 ) {
     IS_CALLER.set(true);
-    for index in first..tasks {
+    let pool = rehearsal.handle(arguments.label.as_deref(), arguments.tenant.as_deref());
+    let most_running = most_running(&rehearsal.info.settings, arguments);
+    for index in first..arguments.tasks as usize {
         let mut fates = board.fates();
         if board.caller.load(SeqCst) != number {
             return;
@@ -211,10 +226,10 @@ fn submit_from(
         drop(fates);
 
         let probe = Probe(Some(Arc::clone(board)), index);
-        let placement = rehearsal.offer(move || probe.run());
+        let placement = rehearsal.offer(&pool, move || probe.run());
         record(board, index, placement);
         if placement == Some(Placement::Accepted) {
-            settle(rehearsal, board);
+            settle(rehearsal, board, most_running);
         }
     }
 }
@@ -226,17 +241,23 @@ fn record(board: &Board, index: usize, placement: Option<Placement>) {
         Some(Placement::Accepted) => fates[index],
         Some(Placement::RanOnCaller) => Fate::RanOnCaller,
         Some(Placement::Stored(_)) => Fate::Stored,
+        Some(Placement::Forwarded) => Fate::Forwarded,
         Some(_) => Fate::Discarded,
         None => Fate::Rejected,
     };
     board.answered.fetch_add(1, SeqCst);
 }
 
+/// The pool's threads, or the cap of the tasks' label or tenant if that is less.
+fn most_running(settings: &Settings, arguments: &Arguments) -> usize {
+    let label = arguments.label.as_ref().and_then(|label| settings.labels.get(label)?.max_running);
+    let tenant = arguments.tenant.as_ref().and(settings.tenant_max_running);
+    label.into_iter().chain(tenant).fold(settings.max_threads, usize::min)
+}
+
 /// Waits until every thread that can have a task has reached the gate with one.
-fn settle(rehearsal: &Rehearsal, board: &Board) {
-    while board.running.load(SeqCst) < rehearsal.info.settings.max_threads
-        && board.gate.get().is_none()
-    {
+fn settle(rehearsal: &Rehearsal, board: &Board, most_running: usize) {
+    while board.running.load(SeqCst) < most_running && board.gate.get().is_none() {
         let stats = rehearsal.pool.stats();
         let held = stats.accepted.saturating_sub(stats.evicted + stats.expired);
         if board.running.load(SeqCst) >= stats.threads.min(held as usize) {

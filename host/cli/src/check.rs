@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anstyle::AnsiColor;
 use anyhow::Result;
-use brimful::{Config, Loader, Origin, Period, PoolInfo, Storage, StoreJobs};
+use brimful::{Loader, Origin, PoolInfo, Storage};
 use serde_json::{Value, json};
 
 use crate::output::{Output, bold, table, tagged};
@@ -16,43 +15,35 @@ use crate::policies;
 pub(crate) struct Arguments {
     /// The TOML file
     config: PathBuf,
+    /// Say whether a service that runs on this older file would take the edit, and what it changes
+    #[arg(long, value_name = "OLD")]
+    against: Option<PathBuf>,
 }
 
 pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Result<ExitCode> {
-    let pools = loader.check(&Config::read(&arguments.config)?)?;
-    let report = json!({ "pools": pools.iter().map(as_json).collect::<Vec<_>>() });
-    output.show(&report, || pools.iter().map(as_text).collect::<Vec<_>>().join("\n"))?;
+    let pools = loader.check_file(&arguments.config)?;
+    let mut report = json!({ "pools": pools.iter().map(as_json).collect::<Vec<_>>() });
+    let Some(old) = &arguments.against else {
+        output.show(&report, || pools.iter().map(as_text).collect::<Vec<_>>().join("\n"))?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let changes = loader.check_reload(&loader.read(old)?, &loader.read(&arguments.config)?)?;
+    report["changes"] = json!(changes);
+    output.show(&report, || {
+        let verdict = if changes.is_empty() { "It changes nothing." } else { "It changes:" };
+        let lines: String = changes.iter().map(|change| format!("  {change}\n")).collect();
+        let cautions: String =
+            pools.iter().map(|pool| warning_lines(pool, &format!("{}: ", pool.name))).collect();
+        format!("A running service would take this edit. {verdict}\n{lines}{cautions}")
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Each key with its effective value, as a config would spell it.
-fn settings(pool: &PoolInfo) -> Vec<(&'static str, Value)> {
-    let (s, time) = (&pool.settings, |time: Duration| Period(time).to_string());
-    let mut keys = vec![
-        ("core_threads", json!(s.core_threads)),
-        ("max_threads", json!(s.max_threads)),
-        ("queue_capacity", json!(s.queue_capacity)),
-        ("growth", json!(s.growth.as_str())),
-        ("keep_alive", json!(time(s.keep_alive))),
-        ("retire_core_threads", json!(s.retire_core_threads)),
-        ("prestart", json!(s.prestart)),
-        ("job_timeout", json!(s.job_timeout.map(time))),
-        ("queue_timeout", json!(s.queue_timeout.map(time))),
-        ("shutdown_timeout", json!(s.shutdown_timeout.map(time))),
-        ("thread_name", json!(s.thread_prefix)),
-        ("stack_size", json!(s.stack_size)),
-        ("propagate_spans", json!(s.propagate_spans)),
-    ];
-    if pool.replays() {
-        keys.extend([
-            ("store_jobs", json!(s.store_jobs.unwrap_or(StoreJobs::Overflow).as_str())),
-            ("retry.attempts", json!(s.retry.attempts)),
-            ("retry.backoff", json!(time(s.retry.backoff))),
-            ("retry.max_backoff", json!(time(s.retry.max_backoff))),
-            ("lease", json!(time(s.lease))),
-        ]);
-    }
-    keys
+/// Each key that the pool has a use for, with its effective value.
+fn settings(pool: &PoolInfo) -> impl Iterator<Item = (String, Value)> {
+    let needs_replay =
+        |key: &str| ["store_jobs", "lease"].contains(&key) || key.starts_with("retry.");
+    pool.settings.entries().into_iter().filter(move |(key, _)| pool.replays() || !needs_replay(key))
 }
 
 /// This command links the stores in, and the library does not.
@@ -65,8 +56,13 @@ fn warnings(pool: &PoolInfo) -> Vec<String> {
     pool.warnings().into_iter().chain(no_file).collect()
 }
 
+fn warning_lines(pool: &PoolInfo, prefix: &str) -> String {
+    let line = |text| tagged(AnsiColor::Yellow, "warning", &format!("{prefix}{text}\n"));
+    warnings(pool).into_iter().map(line).collect()
+}
+
 fn as_json(pool: &PoolInfo) -> Value {
-    let mut report: Value = settings(pool).into_iter().collect();
+    let mut report: Value = settings(pool).collect();
     report["name"] = json!(pool.name);
     report["policies"] = pool.policies.iter().map(policies::as_json).collect();
     report["warnings"] = json!(warnings(pool));
@@ -74,11 +70,11 @@ fn as_json(pool: &PoolInfo) -> Value {
 }
 
 fn as_text(pool: &PoolInfo) -> String {
-    let keys = settings(pool).into_iter().map(|(key, value)| match value {
-        Value::String(text) => [key.to_owned(), text],
-        Value::Null if key == "stack_size" => [key.to_owned(), "Rust's default".into()],
-        Value::Null => [key.to_owned(), "none".into()],
-        other => [key.to_owned(), other.to_string()],
+    let keys = settings(pool).map(|(key, value)| match value {
+        Value::String(text) => [key, text],
+        Value::Null if key == "stack_size" => [key, "Rust's default".into()],
+        Value::Null => [key, "none".into()],
+        other => [key, other.to_string()],
     });
     let chain = pool.policies.iter().map(|policy| {
         [
@@ -88,13 +84,11 @@ fn as_text(pool: &PoolInfo) -> String {
             policy.settings.clone(),
         ]
     });
-    let warnings =
-        warnings(pool).into_iter().map(|text| tagged(AnsiColor::Yellow, "warning", &text) + "\n");
     format!(
         "{}\n{}\n{}{}",
         bold(&format!("[pools.{}]", pool.name)),
         table(["setting", "value"], keys),
         table(["policy", "version", "from", "options"], chain),
-        warnings.collect::<String>()
+        warning_lines(pool, "")
     )
 }

@@ -142,7 +142,12 @@ pub(crate) fn run(command: &Command, loader: &Loader, output: Output) -> Result<
 impl Place {
     /// The config, and the pool that was named or else each one whose store replays.
     fn pools(&self, loader: &Loader) -> Result<(Config, Vec<String>)> {
-        let config = Config::read(&self.config)?;
+        let config = loader.read(&self.config)?;
+        for name in config.defaulted_variables() {
+            note(&format!(
+                "{name} is not set here, so its default is used; set it as the service does"
+            ));
+        }
         let names: Vec<String> = match &self.pool {
             Some(name) => vec![name.clone()],
             None => loader

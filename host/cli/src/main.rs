@@ -9,6 +9,7 @@ mod load;
 mod output;
 mod policies;
 mod rehearsal;
+mod status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,11 +19,11 @@ use clap::{Parser, Subcommand};
 
 use output::Output;
 
-/// Checks, rehearses and sizes brimful thread pools, and looks after their stored jobs.
+/// Checks, sizes and watches brimful thread pools, and looks after their stored jobs.
 #[derive(Parser)]
 #[command(name = "brimful", version)]
 #[command(
-    after_help = "Exit codes: 0 done, 1 bad config, plugin or store, or target missed, 2 bad usage."
+    after_help = "Exit codes: 0 done, 1 bad config, plugin or store, no answer, or target missed, 2 bad usage."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -33,6 +34,9 @@ struct Arguments {
     /// Look for plugins here, before the config's folders (may be repeated)
     #[arg(long, global = true, value_name = "DIR")]
     plugin_dir: Vec<PathBuf>,
+    /// Read the config from this table of the file, such as threads for [threads.pools.NAME]
+    #[arg(long, global = true, value_name = "NAME")]
+    section: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -45,24 +49,28 @@ enum Command {
     Burst(burst::Arguments),
     /// Offer synthetic work to a pool, and compare settings
     Load(Box<load::Arguments>),
+    /// Show what a running program's pools are doing
+    Status(status::Arguments),
     /// Look at, retry or delete stored jobs
     #[command(subcommand)]
     Jobs(jobs::Command),
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, json, plugin_dir } = Arguments::parse();
+    let Arguments { command, json, plugin_dir, section } = Arguments::parse();
     let loader = Pools::loader()
         .link(brimful_policy_journal::POLICY)
         .link(brimful_policy_persist::POLICY)
         .link(brimful_policy_persist_postgres::POLICY);
     let loader = plugin_dir.into_iter().fold(loader, Loader::plugin_dir);
+    let loader = section.into_iter().fold(loader, Loader::section);
     let output = Output { json };
     let done = match command {
         Command::Check(arguments) => check::run(&arguments, &loader, output),
         Command::Policies(arguments) => policies::run(&arguments, &loader, output),
         Command::Burst(arguments) => burst::run(&arguments, &loader, output),
         Command::Load(arguments) => load::run(&arguments, &loader, output),
+        Command::Status(arguments) => status::run(&arguments, &loader, output),
         Command::Jobs(command) => jobs::run(&command, &loader, output),
     };
     done.unwrap_or_else(|error| output.fail(&error))

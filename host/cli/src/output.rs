@@ -29,19 +29,44 @@ pub(crate) struct Output {
 impl Output {
     /// Prints `value` as JSON, or else the text.
     pub(crate) fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        print(&if self.json { serde_json::to_string_pretty(value)? } else { text() })
+        print(&if self.json { to_json(value)? } else { text() })
     }
 
     pub(crate) fn fail(self, error: &anyhow::Error) -> ExitCode {
-        let message = printable(&format!("{error:#}"));
-        remark(AnsiColor::Red, "error", &message);
+        let errors: Vec<_> = match error.downcast_ref::<ConfigError>() {
+            Some(error) => (error.all().iter())
+                .map(
+                    |one| json!({ "error": one.to_string(), "line": one.line(), "key": one.key() }),
+                )
+                .collect(),
+            None => vec![
+                json!({ "error": printable(&format!("{error:#}")), "line": null, "key": null }),
+            ],
+        };
+        for message in errors.iter().filter_map(|one| one["error"].as_str()) {
+            remark(AnsiColor::Red, "error", message);
+        }
         if self.json {
-            let at = error.downcast_ref::<ConfigError>();
-            let (line, key) = (at.and_then(ConfigError::line), at.and_then(ConfigError::key));
-            let _ = self.show(&json!({ "error": message, "line": line, "key": key }), String::new);
+            let mut report = errors[0].clone();
+            report["errors"] = errors.into();
+            let _ = self.show(&report, String::new);
         }
         ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
     }
+}
+
+/// JSON in which no character can command a terminal. Those that JSON itself lets through can only
+/// be inside strings, where an escape means the same.
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+    let mut safe = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        if c <= '~' || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+            safe.push(c);
+        } else {
+            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+        }
+    }
+    Ok(safe)
 }
 
 /// A reader that has seen enough, such as `head`, is no error.
@@ -123,4 +148,9 @@ pub(crate) fn ranges(numbers: &[usize]) -> String {
         short => short.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
     });
     runs.collect::<Vec<_>>().join(", ")
+}
+
+/// The start of a text, made printable, in at most `width` columns.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
+    console::truncate_str(&printable(text), width, "…").into_owned()
 }

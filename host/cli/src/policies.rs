@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anstyle::AnsiColor;
 use anyhow::Result;
-use brimful::{Config, Loader, Origin, PolicyInfo};
+use brimful::{Loader, Origin, PolicyInfo};
 use serde_json::{Value, json};
 
 use crate::output::{Output, table, tagged};
@@ -17,7 +17,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Result<ExitCode> {
-    let config = arguments.config.as_ref().map(Config::read).transpose()?.unwrap_or_default();
+    let config =
+        arguments.config.as_ref().map(|path| loader.read(path)).transpose()?.unwrap_or_default();
     let found = loader.policies(&config)?;
     let report = found.iter().map(|(name, policy)| match policy {
         Ok(policy) => as_json(policy),

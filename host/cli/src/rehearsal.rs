@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
-use brimful::{Config, Job, Loader, Placement, PolicyConfig, Pool, PoolConfig, PoolInfo};
+use brimful::{Config, Job, Loader, Placement, PolicyConfig, Pool, PoolConfig, PoolInfo, Pools};
 
-/// A config of one pool, which may be changed before it starts.
+/// A config for one of its pools, which may be changed before it starts.
 #[derive(Clone)]
 pub(crate) struct Script {
     config: Config,
@@ -13,8 +13,12 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    pub(crate) fn read(path: &std::path::Path, pool: Option<&str>) -> Result<Self> {
-        let mut config = Config::read(path)?;
+    pub(crate) fn read(
+        loader: &Loader,
+        path: &std::path::Path,
+        pool: Option<&str>,
+    ) -> Result<Self> {
+        let mut config = loader.read(path)?;
         let name = config.pool(pool).map_err(|error| match pool {
             None if config.pools.len() > 1 => anyhow::Error::msg(crate::output::Usage(format!(
                 "the config has several pools; with --pool, {}",
@@ -23,7 +27,11 @@ impl Script {
             _ => error.into(),
         })?;
         let name = name.0.to_owned();
-        config.pools.retain(|other, _| *other == name);
+        config.status_socket = None;
+        // The other pools are there to be forwarded to, which never asks their policies.
+        for (_, other) in config.pools.iter_mut().filter(|(other, _)| **other != name) {
+            (other.policy, other.store_jobs, other.prestart) = (vec!["abort".into()], None, false);
+        }
         Ok(Self { config, name })
     }
 
@@ -42,23 +50,26 @@ impl Script {
         pool.store_jobs = Some(brimful::StoreJobs::Overflow);
     }
 
-    pub(crate) fn check(&self, loader: &Loader) -> Result<PoolInfo> {
-        Ok(loader.check(&self.config)?.swap_remove(0))
+    pub(crate) fn check(&self, loader: &Loader) -> Result<()> {
+        Ok(loader.check(&self.config).map(drop)?)
     }
 
     pub(crate) fn start(&self, loader: &Loader) -> Result<Rehearsal> {
-        let pool = loader.clone().simulate_stores().start(&self.config)?.get(&self.name)?;
+        let pools = loader.clone().simulate_stores().start(&self.config)?;
+        let pool = pools.get(&self.name)?;
         pool.register_job(|job: &MadeUp, _| {
             job.0.lock().unwrap().take().into_iter().for_each(|work| work());
             Ok(())
         })?;
-        Ok(Rehearsal { info: pool.info(), pool })
+        Ok(Rehearsal { info: pool.info(), pool, pools })
     }
 }
 
 pub(crate) struct Rehearsal {
     pub(crate) pool: Pool,
     pub(crate) info: PoolInfo,
+    /// That pool, and those that it may forward to.
+    pub(crate) pools: Pools,
 }
 
 /// Work in the shape of a job. With stores simulated, it is never written.
@@ -70,12 +81,22 @@ impl Job for MadeUp {
 }
 
 impl Rehearsal {
-    /// Submits work, as a job if the chain could store one. `None` means that it was refused.
-    pub(crate) fn offer(&self, work: impl FnOnce() + Send + 'static) -> Option<Placement> {
+    /// The pool, with a label and a tenant if they are given.
+    pub(crate) fn handle(&self, label: Option<&str>, tenant: Option<&str>) -> Pool {
+        let pool = label.map_or_else(|| self.pool.clone(), |label| self.pool.labelled(label));
+        tenant.map_or_else(|| pool.clone(), |tenant| pool.for_tenant(tenant))
+    }
+
+    /// Submits work through a handle, as a job if the chain could store one. `None` means that it was refused.
+    pub(crate) fn offer(
+        &self,
+        pool: &Pool,
+        work: impl FnOnce() + Send + 'static,
+    ) -> Option<Placement> {
         if self.info.has_store() {
-            self.pool.dispatch(MadeUp(Mutex::new(Some(Box::new(work))), ())).ok()
+            pool.dispatch(MadeUp(Mutex::new(Some(Box::new(work))), ())).ok()
         } else {
-            self.pool.execute(work).ok()
+            pool.execute(work).ok()
         }
     }
 }

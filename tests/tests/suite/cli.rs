@@ -134,3 +134,21 @@ fn exit_codes_tell_a_bad_config_from_bad_usage() {
     let error = site.cli("check brimful.toml --json").exits(1).json();
     assert_eq!((&error["line"], &error["key"]), (&json!(2), &json!("pools.a.max_threads")));
 }
+
+#[test]
+fn burst_and_check_show_caps_shares_and_forwarding() {
+    let site = Site::new(
+        "[pools.spare]\n[pools.api]\ncore_threads = 4\nprestart = true\nqueue_capacity = 4\n\
+         tenant_max_running = 3\nlabels.reports.max_running = 1\n\
+         policy = { name = 'forward', pool = 'spare' }",
+    );
+    assert_eq!(
+        burst(&site, "--pool api --tasks 4 --label reports"),
+        json!({ "threads": 4, "running": [1], "queued": [2, 3], "rejected": [4] })
+    );
+    assert_eq!(burst(&site, "--pool api --tasks 4 --tenant acme")["running"], json!([1, 2, 3]));
+    assert_eq!(burst(&site, "--pool api --tasks 8")["forwarded"], json!([7, 8]));
+    let api = &site.cli("check brimful.toml --json").exits(0).json()["pools"][0];
+    assert_eq!(api["labels.reports.max_running"], 1);
+    assert_eq!(api["stuck_after"], "10m");
+}

@@ -130,3 +130,27 @@ fn ctrl_c_reports_what_has_finished() {
         (column(&rows, "offered"), &true.into())
     );
 }
+
+#[test]
+fn streams_are_reported_one_by_one_with_and_without_sharing() {
+    let site = Site::new("[pools.p]\ncore_threads = 1\nqueue_capacity = 20");
+    let load = "load brimful.toml --duration 100ms --arrivals steady --baseline \
+        --stream name=patient,rate=20,task-time=1ms,tenants=5,label=a \
+        --stream rate=30,task-time=20ms,deadline=1ms";
+    let rows = site.cli(&format!("{load} --json --plot load.svg")).exits(0).json();
+    assert_eq!([&rows[0]["baseline"], &rows[1]["baseline"]], [true, false]);
+    for row in rows.as_array().unwrap() {
+        assert_eq!(column(&row["streams"], "stream_offered"), [2.0, 3.0]);
+        assert_eq!(column(&row["streams"], "in_time_percent"), [100.0, 0.0]);
+    }
+    assert_eq!(rows[0]["streams"][1]["late"], 3, "a plain queue runs what nobody wants");
+    let plot = std::fs::read_to_string(site.path("load.svg")).unwrap();
+    assert_mentions(&plot, &["patient: 20 tasks a second", "stream-2", "plain queue", "100.0%"]);
+    let csv = site.cli(&format!("{load} --csv")).exits(0).out();
+    assert_eq!(csv.lines().count(), 5, "{csv}");
+    for stream in
+        ["tenants=3", "rate=1,name==A1", "rate=1,tenant=3", "rate=1,deadline=5", "rate=0.1"]
+    {
+        site.cli(&format!("load brimful.toml --duration 1s --stream {stream}")).exits(2);
+    }
+}

@@ -83,3 +83,30 @@ fn metrics_carry_every_figure_and_no_callers_label() {
         ],
     );
 }
+
+#[test]
+fn metrics_name_labels_causes_and_verdicts_but_no_tenant_and_outlast_their_pool() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    for _ in 0..2 {
+        let pools =
+            Pools::from_toml("[pools.p]\nmax_threads = 1\nqueue_capacity = 0\nlabels.reports = {}")
+                .unwrap();
+        let pool = pools.get("p").unwrap().labelled("reports").for_tenant("customer-17");
+        let _gate = Gate::hold(&pool);
+        assert_eq!(pool.execute(|| ()).unwrap_err().cause(), &brimful::Cause::Full);
+        metrics::with_local_recorder(&recorder, || (0..2).for_each(|_| pools.publish_metrics()));
+    }
+    let text = recorder.handle().render();
+    assert!(!text.contains("customer"), "{text}");
+    assert_mentions(
+        &text,
+        &[
+            "brimful_submissions_total{pool=\"p\",placement=\"accepted\"} 2\n",
+            "brimful_refusals_total{pool=\"p\",cause=\"full\"} 2\n",
+            "brimful_refusals_total{pool=\"p\",cause=\"too_late\"} 0\n",
+            "brimful_verdicts_total{pool=\"p\",policy=\"abort\",verdict=\"reject\"} 2\n",
+            "brimful_label_active_tasks{pool=\"p\",label=\"reports\"} 1\n",
+            "brimful_label_tasks_total{pool=\"p\",label=\"reports\",event=\"rejected\"} 2\n",
+        ],
+    );
+}

@@ -6,6 +6,8 @@ use std::time::Duration;
 use brimful::Period;
 use clap::{ValueEnum, value_parser};
 
+use super::stream::Stream;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The TOML file
@@ -15,9 +17,14 @@ pub(crate) struct Arguments {
     pub(super) pool: Option<String>,
 
     /// Tasks a second, from 0.001 to 10,000,000
-    #[arg(long, value_name = "N", requires = "duration", required_unless_present = "tasks",
+    #[arg(long, value_name = "N", requires = "duration", required_unless_present_any = ["tasks", "stream"],
         value_parser = rate, help_heading = "Arrivals")]
     pub(super) rate: Option<f64>,
+    /// Instead of one rate: a stream of tasks, such as name=quiet,rate=100,tenants=20 (may be
+    /// repeated). Its keys are rate and, if wanted, name, task-time, label, tenants and deadline
+    #[arg(long, value_name = "KEY=VALUE,...", requires = "duration", conflicts_with_all = ["rate", "tasks"],
+        help_heading = "Arrivals")]
+    pub(super) stream: Vec<Stream>,
     /// How long tasks arrive for, up to 24h
     #[arg(long, value_name = "TIME", value_parser = up_to_a_day, help_heading = "Arrivals")]
     pub(super) duration: Option<Duration>,
@@ -28,7 +35,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", conflicts_with_all = ["rate", "duration", "arrivals"],
         value_parser = value_parser!(u64).range(1..=100_000_000), help_heading = "Arrivals")]
     pub(super) tasks: Option<u64>,
-    /// How many threads submit, up to 1024
+    /// How many threads submit each stream, up to 1024
     #[arg(long, value_name = "N", default_value_t = 1,
         value_parser = value_parser!(u16).range(1..=1024), help_heading = "Arrivals")]
     pub(super) submitters: u16,
@@ -57,6 +64,9 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "LIST", value_delimiter = ',',
         value_parser = value_parser!(u16).range(1..=32_768), help_heading = "Settings to compare")]
     pub(super) max_threads: Vec<u16>,
+    /// Also try each setting as one plain queue, which knows of no tenant, label or deadline
+    #[arg(long, requires = "stream", help_heading = "Settings to compare")]
+    pub(super) baseline: bool,
 
     /// Name the smallest setting whose P99 of total time is within this; exit 1 if there is none
     #[arg(long, value_name = "TIME", requires = "max_loss", help_heading = "Target")]
@@ -68,7 +78,8 @@ pub(crate) struct Arguments {
     /// Print CSV
     #[arg(long)]
     pub(super) csv: bool,
-    /// Draw the queue and the threads over time, and latency against loss
+    /// Draw the queue and the threads over time, and latency against loss; or with streams, each
+    /// stream's results
     #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
     pub(super) plot: Option<PathBuf>,
 }
@@ -91,7 +102,7 @@ pub(super) enum TaskTimes {
     Lognormal,
 }
 
-fn rate(text: &str) -> Result<f64, &'static str> {
+pub(super) fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.parse().ok().filter(|rate| (1e-3..=1e7).contains(rate));
     rate.ok_or("give a number from 0.001 to 10000000")
 }
@@ -101,7 +112,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     percent.filter(|percent| (0.0..=100.0).contains(percent)).ok_or("give a number from 0 to 100")
 }
 
-fn up_to_a_day(text: &str) -> Result<Duration, String> {
+pub(super) fn up_to_a_day(text: &str) -> Result<Duration, String> {
     let Period(time) = text.parse::<Period>().map_err(|error| error.to_string())?;
     (time <= Duration::from_secs(86_400)).then_some(time).ok_or_else(|| "give 24h at most".into())
 }

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::stream::Stream;
+
 /// A trial of up to this many tasks also says which of them ran.
 pub(super) const MOST_NAMED: u64 = 64;
 
@@ -51,6 +53,14 @@ pub(super) struct Served {
     pub(super) total: Times,
     pub(super) last_end: Option<Instant>,
     pub(super) ids: Vec<usize>,
+    pub(super) streams: Vec<StreamServed>,
+}
+
+/// The tasks of one stream that ran to their end.
+pub(super) struct StreamServed {
+    pub(super) total: Times,
+    pub(super) in_time: u64,
+    deadline: Option<Duration>,
 }
 
 pub(super) struct Ledger {
@@ -62,9 +72,18 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new() -> Self {
-        let served =
-            Served { wait: Times::new(), total: Times::new(), last_end: None, ids: Vec::new() };
+    pub(super) fn new(streams: &[Stream]) -> Self {
+        let streams = streams
+            .iter()
+            .map(|it| StreamServed { total: Times::new(), in_time: 0, deadline: it.deadline })
+            .collect();
+        let served = Served {
+            wait: Times::new(),
+            total: Times::new(),
+            last_end: None,
+            ids: Vec::new(),
+            streams,
+        };
         Self { served: served.into(), offered: 0.into(), in_pool: 0.into(), peak_in_pool: 0.into() }
     }
 
@@ -72,10 +91,20 @@ impl Ledger {
         self.served.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn serve(&self, id: u64, due: Instant, started: Instant, ended: Instant) {
+    pub(super) fn serve(
+        &self,
+        stream: usize,
+        id: u64,
+        due: Instant,
+        started: Instant,
+        ended: Instant,
+    ) {
         let mut served = self.served();
         served.wait.record(started - due);
         served.total.record(ended - due);
+        let stream = &mut served.streams[stream];
+        stream.total.record(ended - due);
+        stream.in_time += u64::from(stream.deadline.is_none_or(|deadline| ended - due <= deadline));
         served.last_end = served.last_end.max(Some(ended));
         if id <= MOST_NAMED {
             served.ids.push(id as usize);

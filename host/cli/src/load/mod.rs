@@ -6,6 +6,8 @@ mod ledger;
 mod plot;
 mod report;
 mod row;
+mod stream;
+mod stream_plot;
 mod target;
 mod timeline;
 mod trial;
@@ -40,9 +42,11 @@ pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Res
     clock::sharpen_sleeps();
 
     let mut rows = Vec::new();
-    for (index, script) in scripts.iter().enumerate().take_while(|_| !clock::is_interrupted()) {
+    for (index, (script, is_plain)) in
+        scripts.iter().enumerate().take_while(|_| !clock::is_interrupted())
+    {
         let title = format!("{} of {}", index + 1, scripts.len());
-        rows.push(trial::run(&script.start(loader)?, &workload, &title)?);
+        rows.push(trial::run(&script.start(loader)?, &workload, *is_plain, &title)?);
     }
     let target = arguments
         .p99
@@ -53,7 +57,7 @@ pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Res
     if arguments.csv {
         print(&report::csv(&rows)?)?;
     } else {
-        output.show(&rows, || report::tables(&workload, &rows))?;
+        output.show(&report::json(&rows), || report::tables(&workload, &rows))?;
     }
     if let Some(file) = plot_file.filter(|_| !rows.is_empty()) {
         plot::write(file, &workload, &rows).context("the plot could not be written")?;
@@ -71,8 +75,9 @@ pub(crate) fn run(arguments: &Arguments, loader: &Loader, output: Output) -> Res
     })
 }
 
-/// Every combination of the listed settings, each checked before any runs.
-fn scripts(arguments: &Arguments, loader: &Loader) -> Result<Vec<Script>> {
+/// Every combination of the listed settings, each checked before any runs, and whether it is to be
+/// tried as a plain queue.
+fn scripts(arguments: &Arguments, loader: &Loader) -> Result<Vec<(Script, bool)>> {
     fn vary<T>(scripts: Vec<Script>, values: &[T], set: impl Fn(&mut Script, &T)) -> Vec<Script> {
         let with = |script: &Script, value| {
             let mut script = script.clone();
@@ -84,14 +89,19 @@ fn scripts(arguments: &Arguments, loader: &Loader) -> Result<Vec<Script>> {
         }
         scripts.iter().flat_map(|script| values.iter().map(|value| with(script, value))).collect()
     }
-    let lists = [arguments.policy.len(), arguments.max_threads.len(), arguments.queue.len()];
+    let lists = [
+        arguments.policy.len(),
+        arguments.max_threads.len(),
+        arguments.queue.len(),
+        1 + usize::from(arguments.baseline),
+    ];
     let trials: usize = lists.iter().map(|&length| length.max(1)).product();
     if trials > MOST_TRIALS {
         bail!(Usage(format!(
             "the lists make {trials} settings; try up to {MOST_TRIALS} at a time"
         )));
     }
-    let mut script = Script::read(&arguments.config, arguments.pool.as_deref())?;
+    let mut script = Script::read(loader, &arguments.config, arguments.pool.as_deref())?;
     if script.pool().store_jobs == Some(StoreJobs::All) {
         note("no store is opened, so `store_jobs = \"all\"` is tried as \"overflow\"");
         script.pool().store_jobs = Some(StoreJobs::Overflow);
@@ -107,6 +117,13 @@ fn scripts(arguments: &Arguments, loader: &Loader) -> Result<Vec<Script>> {
     let scripts = vary(scripts, &arguments.queue, |script, &queue| {
         script.pool().queue_capacity = queue as usize;
     });
-    scripts.iter().try_for_each(|script| script.check(loader).map(drop))?;
-    Ok(scripts)
+    scripts.iter().try_for_each(|script| script.check(loader))?;
+    let with_baseline = |script: Script| {
+        let mut plain = script.clone();
+        let pool = plain.pool();
+        (pool.deadline, pool.tenant_max_running) = (None, None);
+        pool.labels.clear();
+        arguments.baseline.then_some((plain, true)).into_iter().chain([(script, false)])
+    };
+    Ok(scripts.into_iter().flat_map(with_baseline).collect())
 }

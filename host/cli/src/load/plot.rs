@@ -10,14 +10,15 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::report::{percent, time};
 use super::row::Row;
+use super::stream_plot;
 use super::workload::Workload;
 
-type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub(super) type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
-const FONT: &str = "sans-serif";
+pub(super) const FONT: &str = "sans-serif";
 const GRID: RGBColor = RGBColor(232, 232, 232);
 /// Okabe and Ito's colours, which readers with colour blindness can tell apart.
-const COLOURS: [RGBColor; 6] = [
+pub(super) const COLOURS: [RGBColor; 6] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -28,7 +29,11 @@ const COLOURS: [RGBColor; 6] = [
 
 pub(super) fn write(mut file: File, workload: &Workload, rows: &[Row]) -> Result<()> {
     let mut svg = String::new();
-    draw(&SVGBackend::with_string(&mut svg, (1100, 520)).into_drawing_area(), workload, rows)?;
+    if workload.has_named_streams() {
+        stream_plot::draw(&mut svg, workload, rows)?;
+    } else {
+        draw(&SVGBackend::with_string(&mut svg, (1100, 520)).into_drawing_area(), workload, rows)?;
+    }
     file.set_len(0)?;
     Ok(file.write_all(svg.as_bytes())?)
 }
@@ -46,18 +51,20 @@ fn draw(page: &Area<'_>, workload: &Workload, rows: &[Row]) -> Result<()> {
 }
 
 /// What all the rows have in common, and what sets each apart.
-fn labels(rows: &[Row]) -> (String, Vec<String>) {
-    let parts: [fn(&Row) -> String; 3] = [
+pub(super) fn labels(rows: &[Row]) -> (String, Vec<String>) {
+    let parts: [fn(&Row) -> String; 4] = [
+        |row| if row.baseline { "plain queue" } else { "brimful" }.into(),
         |row| row.policy.clone(),
         |row| format!("{} threads", row.threads()),
         |row| format!("queue {}", row.queue_capacity),
     ];
     let (shared, varied): (Vec<_>, Vec<_>) =
         parts.into_iter().partition(|part| rows.iter().all(|row| part(row) == part(&rows[0])));
+    let shared = &shared[usize::from(rows.iter().all(|row| !row.baseline))..];
     let join = |parts: &[fn(&Row) -> String], row| {
         parts.iter().map(|part| part(row)).collect::<Vec<_>>().join(", ")
     };
-    (join(&shared, &rows[0]), rows.iter().map(|row| join(&varied, row)).collect())
+    (join(shared, &rows[0]), rows.iter().map(|row| join(&varied, row)).collect())
 }
 
 /// An axis that starts at zero and leaves some room at the top.

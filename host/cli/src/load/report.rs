@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
 use super::row::Row;
 use super::workload::Workload;
-use crate::output::{brief, ranges, table};
+use crate::output::{brief, ranges, shortened, table};
 
 pub(super) fn tables(workload: &Workload, rows: &[Row]) -> String {
     let numbered = || (1..).map(|number: u32| number.to_string()).zip(rows);
@@ -108,16 +109,54 @@ pub(super) fn tables(workload: &Workload, rows: &[Row]) -> String {
     parts.extend(
         (!named.is_empty()).then(|| table(["#", "tasks that ran", "on the caller"], named)),
     );
+    parts.extend(workload.has_named_streams().then(|| stream_table(rows)));
     parts.join("\n")
+}
+
+fn stream_table(rows: &[Row]) -> String {
+    let lines = (1..).zip(rows).flat_map(|(number, row): (u32, _)| {
+        row.streams.iter().map(move |stream| {
+            [
+                if row.baseline { format!("{number} plain") } else { number.to_string() },
+                stream.stream.clone(),
+                stream.stream_offered.to_string(),
+                percent(stream.in_time_percent),
+                stream.late.to_string(),
+                stream.refused.to_string(),
+                stream.dropped.to_string(),
+                time(stream.stream_p50_seconds),
+                time(stream.stream_p99_seconds),
+            ]
+        })
+    });
+    table(
+        [
+            "#",
+            "stream",
+            ">offered",
+            ">in time",
+            ">late",
+            ">refused",
+            ">dropped",
+            ">total: P50",
+            ">P99",
+        ],
+        lines,
+    )
+}
+
+pub(super) fn json(rows: &[Row]) -> Value {
+    let with_streams = |row: &Row| {
+        let mut fields = json!(row);
+        fields["streams"] = json!(row.streams);
+        fields
+    };
+    rows.iter().map(with_streams).collect()
 }
 
 fn with_first(first: String, rest: [String; 8]) -> [String; 9] {
     let mut cells = std::iter::once(first).chain(rest);
     std::array::from_fn(|_| cells.next().unwrap_or_default())
-}
-
-fn shortened(text: &str, width: usize) -> String {
-    if text.len() > width { format!("{text:.0$}…", width - 1) } else { text.to_owned() }
 }
 
 /// A loss is never rounded down to nothing.
@@ -129,10 +168,16 @@ pub(super) fn time(seconds: Option<f64>) -> String {
     seconds.map_or_else(|| "-".into(), |seconds| brief(Duration::from_secs_f64(seconds)))
 }
 
-/// The only text in it is policies' names, which start with a letter, so no cell is a formula.
+/// A line for each setting or, with streams, for each stream of each setting. The only text in it is
+/// the names of policies and streams, which start with a letter, so no cell is a formula.
 pub(super) fn csv(rows: &[Row]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.iter().try_for_each(|row| writer.serialize(row))?;
+    for row in rows {
+        if row.streams.is_empty() {
+            writer.serialize(row)?;
+        }
+        row.streams.iter().try_for_each(|stream| writer.serialize((row, stream)))?;
+    }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
@@ -148,7 +193,7 @@ pub(super) fn cautions(rows: &[Row]) -> Vec<String> {
             row.generator_fell_behind.then(|| {
                 format!(
                     "in setting {number} the generator fell behind, so its times are too long; \
-                     lower --rate, or add --submitters and cores"
+                     lower the rate, or add --submitters and cores"
                 )
             })
         }
