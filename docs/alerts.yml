@@ -1,10 +1,11 @@
 # Prometheus alert rules for brimful. List this file under `rule_files`.
+# Each window holds several samples at Prometheus's default of one scrape a minute.
 groups:
   - name: brimful
     rules:
       - alert: BrimfulPoolSaturated
         expr: |
-          avg_over_time(brimful_active_tasks[1m]) / brimful_max_threads > 0.9
+          avg_over_time(brimful_active_tasks[5m]) / brimful_max_threads > 0.9
         for: 1m
         labels: { severity: warning }
         annotations:
@@ -12,7 +13,7 @@ groups:
 
       - alert: BrimfulQueueBacklog
         expr: |
-          avg_over_time(brimful_queued_tasks[1m]) / (brimful_queue_capacity_tasks > 0) > 0.8
+          avg_over_time(brimful_queued_tasks[5m]) / (brimful_queue_capacity_tasks > 0) > 0.8
         for: 1m
         labels: { severity: warning }
         annotations:
@@ -21,13 +22,19 @@ groups:
       - alert: BrimfulRejectingTasks
         expr: |
           (
-              sum without (placement) (rate(brimful_submissions_total{placement=~"rejected|discarded"}[1m]))
-            + sum without (fate) (rate(brimful_tasks_total{fate=~"evicted|expired"}[1m]))
-          ) / sum without (placement) (rate(brimful_submissions_total[1m])) > 0.01
+              sum without (placement) (rate(brimful_submissions_total{placement=~"rejected|discarded"}[5m]))
+            + sum without (fate) (rate(brimful_tasks_total{fate=~"evicted|expired"}[5m]))
+          ) / sum without (placement) (rate(brimful_submissions_total[5m])) > 0.01
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: "Pool {{ $labels.pool }} is turning away over 1% of its tasks."
+
+      - alert: BrimfulTaskStuck
+        expr: brimful_stuck_tasks > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Pool {{ $labels.pool }} has a task running past stuck_after. Run brimful status."
 
       - alert: BrimfulReloadFailed
         expr: brimful_last_reload_successful == 0
@@ -57,8 +64,8 @@ groups:
           summary: "Pool {{ $labels.pool }} has dead jobs. Run brimful jobs list --state dead."
 
       - alert: BrimfulStoreFailing
-        expr: rate(brimful_store_errors_total[1m]) > 0
-        for: 2m
+        expr: rate(brimful_store_errors_total[5m]) > 0
+        for: 5m
         labels: { severity: critical }
         annotations:
           summary: "The store of pool {{ $labels.pool }} is failing or full. The log has its error."
