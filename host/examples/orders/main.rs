@@ -1,42 +1,50 @@
-//! An order service that refuses what it cannot serve, with metrics, live reload and a clean stop.
+//! A shop for many tenants, which stays fair under overload, reloads its config and stops cleanly.
 //!
 //! ```text
-//! cargo run --release --features metrics --example orders -- host/examples/orders/orders.toml
-//! curl -i -X POST 127.0.0.1:8080/orders/17
+//! cargo run --release --features axum,metrics,tokio --example orders -- host/examples/orders/orders.toml
+//! curl -i -X POST 127.0.0.1:8080/tenants/acme/orders/17
+//! curl 127.0.0.1:8080/tenants/acme/report
 //! curl 127.0.0.1:8080/metrics
+//! brimful status host/examples/orders/orders.toml --section threads --watch
 //! ```
 
-use std::net::Ipv4Addr;
-use std::path::PathBuf;
-use std::thread::sleep;
+mod database;
 
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use anyhow::Context;
 use axum::Router;
 use axum::extract::{Path, State};
-use axum::http::{StatusCode, header::RETRY_AFTER};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
 use axum::routing::{get, post};
-use brimful::{Job, OffloadError, Period, Pool, Pools, TaskError};
-use clap::Parser;
-use metrics_exporter_prometheus::PrometheusBuilder;
+use brimful::{Job, Period, Pool, Pools};
+use database::with_connection;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use serde::{Deserialize, Serialize};
 
-const BUCKETS: [f64; 11] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
-
-#[derive(Parser)]
-struct Arguments {
-    /// A TOML file with the pools "orders" and "receipts"
-    config: PathBuf,
-    /// The port on 127.0.0.1; 0 takes any
-    #[arg(long, default_value_t = 8080)]
-    port: u16,
-    /// How long the stand-in for a blocking database call takes
-    #[arg(long, default_value = "20ms")]
-    order_time: Period,
-    /// For comparison: run orders on this many of tokio's blocking threads, whose queue has no limit
-    #[arg(long, value_name = "THREADS")]
-    spawn_blocking: Option<std::num::NonZero<usize>>,
+/// The program's own part of its config file. The pools are in the section `[threads]`.
+#[derive(Deserialize)]
+struct ConfigFile {
+    shop: ShopConfig,
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
+struct ShopConfig {
+    /// The port on 127.0.0.1; 0 takes any.
+    port: u16,
+    order_time: Period,
+    report_time: Period,
+}
+
+#[derive(Clone)]
+struct Shop {
+    orders: Pool,
+    receipts: Pool,
+    config: ShopConfig,
+}
+
+#[derive(Serialize, Deserialize)]
 struct SendReceipt {
     order: u64,
 }
@@ -45,51 +53,68 @@ impl Job for SendReceipt {
     const KIND: &str = "send-receipt";
 }
 
-#[derive(Clone)]
-struct Shop {
-    /// `None` stands for tokio's blocking threads.
-    orders: Option<Pool>,
-    receipts: Pool,
-    order_time: Period,
+/// A real service would take the tenant from the caller's credentials, and not from the path.
+async fn place_order(
+    State(shop): State<Shop>,
+    Path((tenant, order)): Path<(String, u64)>,
+) -> Result<StatusCode, brimful::Error> {
+    let pool = shop.orders.labelled("checkout").for_tenant(&tenant);
+    pool.offload(move || shop.save_order(&tenant, order)).await?;
+    Ok(StatusCode::CREATED)
 }
 
-fn main() -> anyhow::Result<()> {
-    let arguments = Arguments::parse();
-    tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).init();
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if let Some(threads) = arguments.spawn_blocking {
-        runtime.max_blocking_threads(threads.get());
+/// If the client hangs up, this future is dropped, which cancels the task.
+async fn report(
+    State(shop): State<Shop>,
+    Path(tenant): Path<String>,
+) -> Result<String, brimful::Error> {
+    let pool = shop.orders.labelled("reports").for_tenant(tenant);
+    Ok(pool.offload(move || with_connection(|db| db.report(shop.config.report_time.0))).await?)
+}
+
+impl Shop {
+    /// The receipt is sent from the task, so a client that hangs up cannot leave an order without one.
+    fn save_order(&self, tenant: &str, order: u64) {
+        with_connection(|db| db.query(self.config.order_time.0));
+        if let Err(refused) = self.receipts.for_tenant(tenant).dispatch(SendReceipt { order }) {
+            tracing::error!(order, "no receipt: {refused}");
+        }
     }
-    runtime.enable_all().build()?.block_on(serve(arguments))
 }
 
-async fn serve(arguments: Arguments) -> anyhow::Result<()> {
-    let prometheus = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
-    let pools = Pools::load(&arguments.config)?;
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).init();
+    let path = std::env::args_os().nth(1).context("give the path of a file like orders.toml")?;
+    let pools =
+        Pools::loader().section("threads").on_thread_start(database::connect_worker).load(&path)?;
+    let ConfigFile { shop: config } = toml::from_str(&std::fs::read_to_string(&path)?)?;
+
     let (orders, receipts) = (pools.get("orders")?, pools.get("receipts")?);
     receipts.register_job(|job: &SendReceipt, cx| {
-        // A real mailer would pass `cx.id()` on as its idempotency key.
+        // A handler runs inside this runtime, so it can use an async client. A real mailer would
+        // pass `cx.id()` on as its idempotency key.
+        tokio::runtime::Handle::current().block_on(tokio::time::sleep(Duration::from_millis(1)));
         println!("receipt for order {}, attempt {}", job.order, cx.attempt());
         Ok(())
     })?;
     pools.watch()?;
-    pools.export_metrics()?;
-    tokio::spawn(keep_up(prometheus.clone()));
 
-    let shop = Shop {
-        orders: arguments.spawn_blocking.is_none().then(|| orders.clone()),
-        receipts,
-        order_time: arguments.order_time,
-    };
+    let prometheus =
+        PrometheusBuilder::new().set_buckets(&brimful::METRIC_BUCKETS)?.install_recorder()?;
+    tokio::spawn(keep_up(prometheus.clone()));
+    pools.export_metrics()?;
+
     let app = Router::new()
-        .route("/orders/{id}", post(place_order))
+        .route("/tenants/{tenant}/orders/{id}", post(place_order))
+        .route("/tenants/{tenant}/report", get(report))
         .route("/metrics", get(async move || prometheus.render()))
-        .with_state(shop);
+        .with_state(Shop { orders: orders.clone(), receipts, config });
     let stop = stop_signal()?;
-    let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).await?;
+    let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, config.port)).await?;
     println!("listening on {}", listener.local_addr()?);
 
-    // Requests feed orders and orders feed receipts, so they stop in that order.
+    // Requests feed orders and orders feed receipts, so they stop in that order, before the runtime.
     axum::serve(listener, app).with_graceful_shutdown(stop).await?;
     let orders_closed = orders.close_async().await;
     pools.close_async().await?;
@@ -98,33 +123,10 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 /// The recorder keeps each time that it is given until it is scraped or told to tidy up.
-async fn keep_up(prometheus: metrics_exporter_prometheus::PrometheusHandle) {
+async fn keep_up(prometheus: PrometheusHandle) {
     loop {
-        tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
         prometheus.run_upkeep();
-    }
-}
-
-async fn place_order(State(shop): State<Shop>, Path(order): Path<u64>) -> Response {
-    // The receipt is sent from the task, so a client that hangs up cannot leave an order without one.
-    let work = move || {
-        sleep(shop.order_time.0);
-        if let Err(refused) = shop.receipts.dispatch(SendReceipt { order }) {
-            tracing::error!(order, "no receipt: {refused}");
-        }
-    };
-    let done = match shop.orders {
-        Some(pool) => pool.offload(work).await,
-        None => (tokio::task::spawn_blocking(work).await)
-            .map_err(|panic| OffloadError::Task(TaskError::Panicked(panic.to_string()))),
-    };
-    match done {
-        Ok(()) => (StatusCode::CREATED, format!("order {order} placed\n")).into_response(),
-        Err(OffloadError::Task(TaskError::Panicked(_))) => {
-            StatusCode::INTERNAL_SERVER_ERROR.into_response()
-        }
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "1")], "busy; try again\n")
-            .into_response(),
     }
 }
 

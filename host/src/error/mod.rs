@@ -1,6 +1,8 @@
 //! Everything that can go wrong.
 
 mod config;
+#[cfg(feature = "axum")]
+mod http;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -16,6 +18,15 @@ use crate::util::text::printable;
 /// What a call on a pool can fail with, without the task. `?` converts each of those errors into it.
 ///
 /// A group's [`Failures`](crate::Failures) hold your own error type, and do not convert.
+///
+/// ```
+/// fn answer() -> Result<u32, brimful::Error> {
+///     let pool = brimful::Pool::builder("example").build()?;
+///     Ok(pool.submit(|| 6 * 7)?.join()?)
+/// }
+/// assert_eq!(answer()?, 42);
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -38,6 +49,14 @@ pub enum Error {
 
 /// Why a task was refused: the last verdict that could not be carried out, or else why there was
 /// no room.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// pool.shutdown();
+/// let refused = pool.execute(|| ()).unwrap_err();
+/// assert_eq!(refused.cause(), &brimful::Cause::ShutDown);
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Cause {
@@ -219,6 +238,15 @@ impl Rejection {
 }
 
 /// A refusal, with the task that was refused.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// if let Err(refused) = pool.execute(|| println!("exported")) {
+///     eprintln!("{refused}");
+///     refused.into_task()();
+/// }
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(thiserror::Error)]
 #[error("{rejection}")]
 pub struct Rejected<F> {
@@ -283,6 +311,13 @@ impl<F> From<Rejected<F>> for Error {
 }
 
 /// Why a task that was not refused gave no result.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// let result = pool.submit(|| assert!(1 > 2, "no stock"))?.join();
+/// assert_eq!(result, Err(brimful::TaskError::Panicked("no stock".into())));
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TaskError {
@@ -307,6 +342,17 @@ pub enum TaskError {
 }
 
 /// Why [`Pool::offload`](crate::Pool::offload) gave no result.
+///
+/// ```
+/// async fn price(pool: &brimful::Pool) -> Option<u32> {
+///     match pool.offload(|| 6 * 7).await {
+///         Ok(price) => Some(price),
+///         Err(brimful::OffloadError::Rejected(_)) => None,
+///         Err(brimful::OffloadError::Task(error)) => panic!("{error}"),
+///     }
+/// }
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(thiserror::Error)]
 pub enum OffloadError<F> {
     /// The pool refused the task.
@@ -336,6 +382,14 @@ impl<F> From<OffloadError<F>> for Error {
 }
 
 /// A pool is shut down, but `close` returned before it had finished. Its tasks go on.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// if let Err(unfinished) = pool.close() {
+///     eprintln!("{} tasks are still running", unfinished.active);
+/// }
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "pool `{pool}` is shut down with {active} running, {queued} queued and {unsaved_jobs} jobs \

@@ -1,40 +1,11 @@
 //! What `tracing` sees. Subscribers change process-wide state, so each test has its own process.
 
-use std::io;
-use std::sync::{Arc, Mutex};
-
 use brimful_tests::built::pool;
 use brimful_tests::child::in_own_process;
 use brimful_tests::gate::Gate;
 use tracing::{Span, info_span};
 
-use crate::support::assert_mentions;
-
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Log {
-    fn install() -> Self {
-        let log = Self::default();
-        let writer = log.clone();
-        tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone()).init();
-        log
-    }
-
-    fn text(&self) -> String {
-        String::from_utf8(self.0.lock().unwrap().clone()).unwrap()
-    }
-}
-
-impl io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+use crate::support::{Log, assert_mentions};
 
 fn span_name() -> Option<&'static str> {
     Span::current().metadata().map(tracing::Metadata::name)

@@ -72,7 +72,13 @@ impl Site {
 
     /// Runs `brimful` here, with arguments that hold no spaces.
     pub(crate) fn cli(&self, arguments: &str) -> Ran {
-        Ran(self.command(built::program("brimful")).args(arguments.split(' ')).output().unwrap())
+        self.cli_with(&[], arguments)
+    }
+
+    /// [`cli`](Self::cli), with these environment variables.
+    pub(crate) fn cli_with(&self, variables: &[(&str, &str)], arguments: &str) -> Ran {
+        let mut command = self.command(built::program("brimful"));
+        Ran(command.envs(variables.iter().copied()).args(arguments.split(' ')).output().unwrap())
     }
 
     pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
@@ -193,4 +199,31 @@ pub(crate) struct Numbered(pub(crate) u64);
 
 impl Job for Numbered {
     const KIND: &str = "numbered";
+}
+
+/// Collects the process's log, so a test that uses it needs a process of its own.
+#[derive(Clone, Default)]
+pub(crate) struct Log(Arc<std::sync::Mutex<Vec<u8>>>);
+
+impl Log {
+    pub(crate) fn install() -> Self {
+        let log = Self::default();
+        let writer = log.clone();
+        tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone()).init();
+        log
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8(self.0.lock().unwrap().clone()).unwrap()
+    }
+}
+
+impl std::io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
