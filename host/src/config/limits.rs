@@ -9,7 +9,7 @@ use crate::util::text::{NAME_RULE, is_name};
 
 pub(super) const MOST_THREADS: usize = 32_768;
 const LONGEST_QUEUE: usize = 1 << 24;
-const LONGEST_CHAIN: usize = 32;
+pub(crate) const LONGEST_CHAIN: usize = 32;
 const MOST_LABELS: usize = 256;
 const DAY: Duration = Duration::from_secs(86_400);
 

@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use file::{Parsed, Source};
+pub(crate) use limits::LONGEST_CHAIN;
 pub use policy::PolicyConfig;
 pub(crate) use policy::{PolicySource, canonical_name};
 pub use pool::PoolConfig;

@@ -85,6 +85,9 @@ pub(super) fn each_key(table: &Value, mut read: impl FnMut(&str, &Value) -> Read
     let mut errors = Errors::default();
     for (key, value) in table.as_object().into_iter().flatten() {
         errors.keep(read(key, value).map_err(|error| error.under(key)));
+        if errors.is_full() {
+            break;
+        }
     }
     errors.into_result()
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::error::{ConfigError, Errors};
 
-/// All of a file's variables together may add this much to it.
+/// The most that a file's variables may come to, with the key of each use.
 const MOST_BYTES: usize = 1 << 20;
 
 const SYNTAX: &str = "write a variable as ${NAME} or ${NAME:-default}, with no variable in the default, and a literal ${ as $${";
@@ -97,7 +97,7 @@ impl<F: Fn(&str) -> Result<String, VarError>> Expander<F> {
         let text = value.as_deref().or(default).map(str::to_owned).ok_or_else(|| {
             format!("the variable {name} is not set; set it, or write ${{{name}:-default}}")
         })?;
-        self.bytes += text.len();
+        self.bytes += key.len() + text.len();
         if self.bytes > MOST_BYTES {
             return Err(
                 "the variables come to over 1 MiB; check that they are the right ones".into()

@@ -116,10 +116,15 @@ pub(crate) struct Errors(Vec<ConfigError>);
 impl Errors {
     pub(crate) fn add(&mut self, error: ConfigError) {
         for error in error.all() {
-            if self.0.len() < MOST_ERRORS && self.0.iter().all(|known| known.key != error.key) {
+            if !self.is_full() && self.0.iter().all(|known| known.key != error.key) {
                 self.0.push(error);
             }
         }
+    }
+
+    /// Whether there is no point in looking for more.
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.len() >= MOST_ERRORS
     }
 
     /// Gives the result's value, or keeps its error.

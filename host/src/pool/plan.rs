@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brimful_core::Setup;
 
 use crate::config::settings::{Settings, StoreJobs};
-use crate::config::{PoolConfig, canonical_name};
+use crate::config::{LONGEST_CHAIN, PoolConfig, canonical_name};
 use crate::error::ConfigError;
 use crate::plugin::{Chain, Find};
 use crate::pool::PoolInfo;
@@ -34,7 +34,8 @@ impl Plan {
             setup.queue_capacity = settings.queue_capacity;
         }
         // The policies are tried even if a setting is wrong, so that one run reports both.
-        let chain = Chain::new(&config.policy, setup, find, old.map(|old| &old.chain));
+        let policies = config.policy.get(..LONGEST_CHAIN).unwrap_or(&config.policy);
+        let chain = Chain::new(policies, setup, find, old.map(|old| &old.chain));
         let plan = match (settings, chain) {
             (Ok(settings), Ok(chain)) => {
                 let plan = Self { config: config.clone(), settings, chain };

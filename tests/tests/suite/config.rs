@@ -178,3 +178,11 @@ fn damaged_text_is_read_or_refused_but_never_panics() {
     }
     assert!(refused > 1000);
 }
+
+#[test]
+fn a_file_full_of_mistakes_gives_the_first_hundred() {
+    let keys: String = (0..50_000).map(|number| format!("key_{number} = 1\n")).collect();
+    assert_eq!(check(&format!("[pools.p]\n{keys}")).unwrap_err().all().len(), 100);
+    let chain = format!("[pools.p]\npolicy = [{}]", "'breaker',".repeat(50_000));
+    assert_mentions(&check(&chain).unwrap_err().to_string(), &["from 1 to 32"]);
+}
