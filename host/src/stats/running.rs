@@ -38,7 +38,7 @@ pub enum TaskSource {
 impl std::fmt::Display for TaskSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Closure(path) => f.write_str(path),
+            Self::Closure(path) => f.write_str(path.trim_end_matches("::{{closure}}")),
             Self::Job { kind, id: None } => write!(f, "job {kind}"),
             Self::Job { kind, id: Some(id) } => write!(f, "job {kind} {id}"),
         }

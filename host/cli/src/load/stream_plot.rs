@@ -11,27 +11,29 @@ use super::row::Row;
 use super::stream::{Stream, StreamRow};
 use super::workload::Workload;
 
-const WIDTH: i32 = 1000;
 const TOP: i32 = 108;
 /// The height of a stream's heading, and of each of its bars with the gap below.
 const HEADING: i32 = 44;
 const LINE: i32 = 32;
-/// Where the two columns of bars start, and the length of the longest bar.
-const COLUMNS: [i32; 2] = [260, 640];
+/// The width of a column of bars with their figures, and the length of the longest bar.
+const COLUMN: i32 = 380;
 const BAR: f64 = 270.0;
 const TRACK: RGBColor = RGBColor(238, 238, 238);
 const FAINT: RGBColor = RGBColor(90, 90, 90);
 
 pub(super) fn draw(svg: &mut String, workload: &Workload, rows: &[Row]) -> Result<()> {
+    let (shared, labels) = labels(rows);
+    let longest_label = labels.iter().map(String::len).max().unwrap_or(0) as i32;
+    let left = (60 + 9 * longest_label).max(260);
+    let (columns, width) = ([left, left + COLUMN], left + 2 * COLUMN - 20);
     let block = HEADING + LINE * rows.len() as i32;
     let height = TOP + block * workload.streams.len() as i32 + 12;
-    let page = SVGBackend::with_string(svg, (WIDTH as u32, height as u32)).into_drawing_area();
+    let page = SVGBackend::with_string(svg, (width as u32, height as u32)).into_drawing_area();
     page.fill(&WHITE)?;
-    let (shared, labels) = labels(rows);
     write(&page, &workload.to_string(), (20, 26), 22, BLACK)?;
     write(&page, &shared, (20, 54), 19, FAINT)?;
-    write(&page, "Answered in time", (COLUMNS[0], TOP - 12), 22, BLACK)?;
-    write(&page, "P99 of those that ran", (COLUMNS[1], TOP - 12), 22, BLACK)?;
+    write(&page, "Answered in time", (columns[0], TOP - 12), 22, BLACK)?;
+    write(&page, "P99 of those that ran", (columns[1], TOP - 12), 22, BLACK)?;
 
     let p99 = |result: &StreamRow| result.stream_p99_seconds.unwrap_or(0.0);
     let slowest = rows.iter().flat_map(|row| &row.streams).map(p99).fold(1e-9, f64::max);
@@ -44,10 +46,10 @@ pub(super) fn draw(svg: &mut String, workload: &Workload, rows: &[Row]) -> Resul
             let colour = COLOURS[(line ^ usize::from(rows[0].baseline)) % COLOURS.len()];
             write(&page, label, (40, y), 19, colour)?;
             let in_time = format!("{:.1}%", result.in_time_percent);
-            bar(&page, (COLUMNS[0], y), result.in_time_percent / 100.0, &in_time, colour)?;
+            bar(&page, (columns[0], y), result.in_time_percent / 100.0, &in_time, colour)?;
             bar(
                 &page,
-                (COLUMNS[1], y),
+                (columns[1], y),
                 p99(result) / slowest,
                 &time(result.stream_p99_seconds),
                 colour,

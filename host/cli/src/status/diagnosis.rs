@@ -2,7 +2,7 @@
 
 use brimful::PoolStatus;
 
-use super::view::time;
+use super::text::{tail, time};
 use crate::output::shortened;
 
 /// A word for each trouble and a sentence about it, the worst first. None if all is well.
@@ -12,7 +12,7 @@ pub(super) fn troubles(pool: &PoolStatus) -> Vec<(&'static str, String)> {
         found.push(("SHUT DOWN", "it takes no more tasks".to_owned()));
     }
     if let Some(task) = pool.running.first().filter(|task| task.is_stuck) {
-        let (source, age) = (shortened(&task.source, 36), time(task.age_seconds));
+        let (source, age) = (tail(&task.source, 36), time(task.age_seconds));
         found.push((
             "STUCK",
             format!("{} of {} threads; {age} in {source}", pool.stuck.max(1), pool.threads),

@@ -1,6 +1,7 @@
 //! `brimful status`: asks a running program what its pools are doing.
 
 mod diagnosis;
+mod text;
 mod view;
 
 use std::io::{ErrorKind, Write};
@@ -63,7 +64,7 @@ fn fetch(socket: &Path) -> Result<Status> {
 
 /// It goes on through a restart of the program, and ends when its own output is closed.
 fn watch(socket: &Path, first: Status, output: Output) -> Result<ExitCode> {
-    let mut status = Ok(first);
+    let mut status: Result<Status> = Ok(first);
     loop {
         let size = Term::stdout().size_checked().filter(|_| !output.json);
         let (rows, columns) =
@@ -77,7 +78,7 @@ fn watch(socket: &Path, first: Status, output: Output) -> Result<ExitCode> {
             Err(error) => tagged(
                 AnsiColor::Red,
                 "error",
-                &printable(&format!("{error}")).replace("; ", ";\n"),
+                &format!("\n{}", text::wrapped(&printable(&error.to_string()))),
             ),
         };
         let written = match size {

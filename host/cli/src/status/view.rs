@@ -1,12 +1,11 @@
 //! The status as text, in 80 columns. Pools in trouble come first, each with its trouble on top.
 
-use std::time::Duration;
-
 use anstyle::AnsiColor;
 use brimful::{ConfigState, PoolStatus, Status, printable};
 
 use super::diagnosis::troubles;
-use crate::output::{bold, brief, shortened, table, tagged};
+use super::text::{tail, time, wrapped};
+use crate::output::{bold, shortened, table, tagged};
 
 /// Lists are shortened until the text fits in `rows` lines, as far as that can be done.
 pub(super) fn draw(status: &Status, rows: usize) -> String {
@@ -143,29 +142,4 @@ fn rate(count: u64, pool: &PoolStatus) -> String {
         rate if rate > 0.0 && rate < 10.0 => format!("{rate:.1}"),
         rate => format!("{rate:.0}"),
     }
-}
-
-pub(super) fn time(seconds: f64) -> String {
-    Duration::try_from_secs_f64(seconds).map_or_else(|_| "?".into(), brief)
-}
-
-/// The end of a path or a name, which is the part that tells it from others.
-fn tail(text: &str, width: usize) -> String {
-    let backwards = shortened(&printable(text).chars().rev().collect::<String>(), width);
-    backwards.chars().rev().collect()
-}
-
-/// Indented lines, broken at spaces.
-fn wrapped(text: &str) -> String {
-    let (mut lines, mut width) = (String::from(" "), 1);
-    for word in text.split(' ') {
-        let length = 1 + console::measure_text_width(word);
-        if width + length > 80 {
-            lines.push_str("\n ");
-            width = 1;
-        }
-        lines += &format!(" {word}");
-        width += length;
-    }
-    lines + "\n"
 }
