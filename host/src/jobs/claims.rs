@@ -163,6 +163,7 @@ impl<'a> Claims<'a> {
         let count = claimed.len();
         self.polling.claimed(count, truncated || count >= claim.limit as usize);
         let handlers = self.jobs.registry.handlers();
+        let mut to_run = Vec::with_capacity(count);
         for job in claimed {
             let Some(handler) = handlers.named(&job.kind) else { continue };
             let held = Lease { id: job.id, token: claim.token };
@@ -187,8 +188,10 @@ impl<'a> Claims<'a> {
                 start_by: clock::from_instant(lease.end),
             };
             self.hold(&job);
-            self.place(job, changes);
+            to_run.push(job);
         }
+        // Placing them in one go keeps ahead of the workers, who would otherwise be woken for each.
+        to_run.into_iter().for_each(|job| self.place(job, changes));
         // A backlog is a reason to grow, as a full queue is.
         let is_short_of_threads = || self.executor.places_taken() > self.executor.threads();
         for _ in 0..count.min(self.unstarted.jobs()) {

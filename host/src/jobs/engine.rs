@@ -28,12 +28,16 @@ use crate::executor::Executor;
 use crate::stats::Counter;
 use crate::util::clock::{NEVER, has_passed};
 use crate::util::sync::{lock, park_until};
-use crate::wait::backoff::Spinner;
+use crate::wait::backoff::spin;
 use crate::wait::{Latch, thread_waker};
 
 const GAUGE_EVERY: Duration = Duration::from_secs(1);
 /// How often running jobs are looked at, for timeouts and for starts to report.
 const SWEEP_EVERY: Duration = Duration::from_millis(50);
+/// How long a caller that has just been answered gets to bring its next job. It is about one commit.
+const CALLER_RETURNS: Duration = Duration::from_micros(150);
+/// How much of that is spent spinning, if it did so last time. It is about the time of one wake-up.
+const CALLER_WAKES: Duration = Duration::from_micros(60);
 
 enum Health {
     Working,
@@ -93,7 +97,7 @@ impl<'a> Engine<'a> {
     pub(super) fn run(mut self) {
         self.executor.adopt_this_thread();
         self.executor.watch_termination(&thread_waker());
-        let (mut spinner, mut caller_is_back) = (Spinner::new(), false);
+        let mut caller_is_back = false;
         loop {
             // This is read before the turn: once it is true, the workers have reported all they will.
             if matches!(self.life, Life::Serving) && self.executor.is_terminated() {
@@ -103,13 +107,24 @@ impl<'a> Engine<'a> {
             if self.try_to_finish() {
                 return self.idle_waiters.iter().for_each(|waiter| waiter.set());
             }
-            // A caller that has just been answered is often back sooner than this thread could wake.
-            caller_is_back =
-                self.inserts.take_answered() && spinner.spin(|| self.shared.writes.has_requests());
+            caller_is_back = self.inserts.take_answered() && self.await_caller(caller_is_back);
             if !exchanged {
                 park_until(self.next_due());
             }
         }
+    }
+
+    /// Waits a moment for another job, and returns whether one came. A lone caller's next job would
+    /// otherwise wait behind a commit that only claims its last.
+    fn await_caller(&self, was_back: bool) -> bool {
+        let (is_back, answered) = (|| self.shared.writes.has_requests(), Instant::now());
+        while was_back && answered.elapsed() < CALLER_WAKES && !spin(is_back) {}
+        while !is_back() {
+            if !park_until(Some(answered + CALLER_RETURNS)) {
+                return false;
+            }
+        }
+        true
     }
 
     /// Makes one exchange, and returns whether there was one to make.
