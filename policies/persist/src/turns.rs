@@ -16,6 +16,8 @@ use crate::columns::named;
 pub(crate) struct LastTurns {
     label: Option<String>,
     tenants: HashMap<String, String>,
+    /// Whether the last job had neither name, which spares a pool with one lane the comparisons.
+    was_plain: bool,
 }
 
 /// The job whose turn it is.
@@ -28,6 +30,10 @@ pub(crate) struct Turn {
 impl LastTurns {
     /// Notes that this job was handed out.
     pub(crate) fn record(&mut self, turn: &Turn) {
+        let is_plain = turn.label.is_empty() && turn.tenant.is_empty();
+        if std::mem::replace(&mut self.was_plain, is_plain) && is_plain {
+            return;
+        }
         if self.label.as_ref() != Some(&turn.label) {
             self.label = Some(turn.label.clone());
         }
