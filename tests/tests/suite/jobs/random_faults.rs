@@ -21,9 +21,7 @@ on_both_stores![no_promise_is_broken];
 const LEASE: Duration = Duration::from_millis(300);
 const KEYS: &str = "core_threads = 2\nmax_threads = 4\nqueue_capacity = 100\nlease = '300ms'\n\
                     job_timeout = '400ms'\nshutdown_timeout = '300ms'\n\
-                    retry = { attempts = 8, backoff = '5ms', max_backoff = '20ms' }";
-/// A store is drained and checked after this many rounds, and the next one has the other mode.
-const ROUNDS_A_STORE: usize = 6;
+                    retry = { attempts = 6, backoff = '5ms', max_backoff = '20ms' }";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -38,16 +36,20 @@ enum Fault {
 
 fn no_promise_is_broken(backend: Backend) {
     let mut random = Rng::with_seed(extent("BRIMFUL_FAULT_SEED", 1));
-    let end = Instant::now() + Duration::from_secs(extent("BRIMFUL_FAULT_SECONDS", 0));
-    let (mut rounds, mut jobs) = (0, 0);
+    let length = Duration::from_secs(extent("BRIMFUL_FAULT_SECONDS", 0));
+    let (end, mut rounds, mut jobs) = (Instant::now() + length, 0, 0);
     for mode in ["overflow", "all"].into_iter().cycle() {
         let mut trial = Trial::new(backend, mode, random.fork());
-        let mut faults: [_; ROUNDS_A_STORE] =
-            [Fault::None, Fault::Crash, Fault::Stop, Fault::Stall, Fault::Outage, Fault::Flood];
+        let mut faults =
+            vec![Fault::None, Fault::Crash, Fault::Stop, Fault::Stall, Fault::Outage, Fault::Flood];
+        // The short run has each fault once. Only jobs that run from memory can fill the buffer.
+        if length.is_zero() {
+            faults = faults.into_iter().skip((mode == "overflow").into()).step_by(2).collect();
+        }
         random.shuffle(&mut faults);
-        faults.into_iter().for_each(|fault| trial.round(fault));
+        faults.iter().for_each(|&fault| trial.round(fault));
         trial.drain();
-        (rounds, jobs) = (rounds + ROUNDS_A_STORE, jobs + trial.owed.len());
+        (rounds, jobs) = (rounds + faults.len(), jobs + trial.owed.len());
         if mode == "all" && Instant::now() >= end {
             break;
         }
@@ -93,7 +95,7 @@ impl Trial {
             Fault::Stall => self.backend.stall(&self.site, || sleep(lasts)),
             Fault::Outage => self.backend.fail(&self.site, || sleep(lasts)),
             Fault::Flood => {
-                let (flood, instance) = (self.script([Act::FailOnceLarge; 70]), &self.instances[0]);
+                let (flood, instance) = (self.script([Act::FailOnceLarge; 80]), &self.instances[0]);
                 self.backend.fail(&self.site, || {
                     instance.say_if_running(&flood);
                     sleep(lasts * 3);
