@@ -14,6 +14,8 @@ pub mod scripted;
 #[doc = include_str!("../../docs/spawn-blocking.md")]
 #[doc = include_str!("../../docs/sharing.md")]
 #[doc = include_str!("../../docs/configuration.md")]
+#[doc = include_str!("../../docs/batches.md")]
+#[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/monitoring.md")]
 #[doc = include_str!("../../docs/jobs.md")]
 #[doc = include_str!("../../docs/writing-a-policy.md")]
