@@ -5,8 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Executor;
 use super::admission;
+use super::holds::{Held, Holding};
 use super::lanes::room::Room;
 use super::queue::{Entry, LaneId, TaskId};
+use super::removal::GroupSearch;
 use super::request::Request;
 use super::threads::current;
 use crate::stats::Counter;
@@ -22,6 +24,7 @@ const SPARE_STACK: usize = 64 << 20;
 pub(crate) struct CallerRun<'a> {
     executor: &'a Executor,
     lane: Option<LaneId>,
+    has_cap: bool,
     deadline: Nanos,
 }
 
@@ -29,12 +32,14 @@ impl<'a> CallerRun<'a> {
     /// `None` if the task's lane is at its cap, or has a cap and a queue.
     #[inline]
     pub(crate) fn begin(executor: &'a Executor, request: &Request<'_>) -> Option<Self> {
-        let mut run = Self { executor, lane: None, deadline: request.deadline };
+        let mut run = Self { executor, lane: None, has_cap: false, deadline: request.deadline };
         if executor.places.needs_lock() {
             let mut pool = executor.lock();
             let ticket = admission::ticket_for(&mut pool, request);
             if let Some(lanes) = pool.lanes() {
-                Room::of(lanes, ticket.lane).lets_caller_run().then_some(())?;
+                let room = Room::of(lanes, ticket.lane);
+                room.lets_caller_run().then_some(())?;
+                run.has_cap = room.has_cap();
                 lanes.begin_running(ticket.lane);
                 (run.lane, run.deadline) = (Some(ticket.lane), ticket.deadline);
             }
@@ -46,8 +51,9 @@ impl<'a> CallerRun<'a> {
     pub(crate) fn run(self, task: Task) {
         let (executor, deadline, mut ending) = (self.executor, self.deadline, Ending::default());
         executor.counters.add(Counter::RanOnCaller, 1);
+        let holding = self.has_cap.then(|| Holding::begin(executor, Held::Cap));
         run_nested(&executor.context, deadline, || task.run(&mut ending));
-        drop(self);
+        drop((holding, self));
         if ending.was_cancelled || has_passed(deadline) {
             executor.counters.add(Counter::EndedCancelled, 1);
         }
@@ -72,6 +78,11 @@ pub(crate) fn help_with(executor: &Executor, id: TaskId) -> bool {
     drop(pool);
     run_inside_another(executor, task, header.deadline);
     true
+}
+
+/// [Helps](help_with) with a group's tasks that are new to `search`, and returns whether it ran any.
+pub(crate) fn help_with_group(executor: &Executor, search: &mut GroupSearch<'_>) -> bool {
+    search.find_new(executor).into_iter().filter(|&id| help_with(executor, id)).count() > 0
 }
 
 /// For one of the pool's own threads: accepts a task that there is no room for, and runs it.
@@ -105,16 +116,18 @@ fn run_inside_another(executor: &Executor, task: Task, deadline: Nanos) {
 fn run_on_spare_stack(executor: &Executor, run: impl FnOnce() + Send) {
     let (nesting, mut run) = (Nesting::of_this_thread(), Some(run));
     let name = std::thread::current().name().unwrap_or_default().to_owned();
-    let keep =
+    let own_size =
         executor.lock_without_settling().settings.stack_size.unwrap_or_else(stack::default_size);
     std::thread::scope(|scope| {
         let stand_in = || {
-            stack::note_start(SPARE_STACK + keep, keep);
+            stack::note_start(SPARE_STACK);
             current::belong_to(executor.address(), true);
             nesting.adopt();
             run.take().map(|run| run());
         };
-        let builder = std::thread::Builder::new().name(name).stack_size(SPARE_STACK + keep);
+        let builder = std::thread::Builder::new()
+            .name(name)
+            .stack_size(SPARE_STACK + own_size + stack::RESERVE);
         drop(builder.spawn_scoped(scope, stand_in).map(|thread| thread.join()));
     });
     run.map(|run| run());

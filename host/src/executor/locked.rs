@@ -18,14 +18,14 @@ use super::lanes::room::Capacity;
 use super::lanes::{Hold, Lanes};
 use super::places::{Places, Sizes};
 use super::queue::{Entry, Header, LaneId, TaskId};
-use super::state::{Queue, State};
+use super::state::{Phase, Queue, State};
 use super::threads::Sleeper;
 use super::worker::Worker;
-use crate::config::settings::Growth;
 use crate::stats::Counter;
 use crate::task::Task;
 use crate::util::clock::now;
 use crate::util::sync::MutexGuard;
+use crate::util::sync::thread::JoinHandle;
 use crate::wait::{Latch, wake};
 
 /// What is done once the lock has been released.
@@ -34,6 +34,8 @@ pub(super) struct Later {
     pub(super) sleepers: SmallVec<[Arc<Sleeper>; 2]>,
     pub(super) wakers: SmallVec<[Waker; 2]>,
     idle_latch: Option<Arc<Latch>>,
+    /// The pool has ended, and this thread, if any, was the last to exit.
+    ended: Option<(Arc<Executor>, Option<JoinHandle<()>>)>,
 }
 
 impl Drop for Later {
@@ -44,6 +46,9 @@ impl Drop for Later {
             wake(waker);
         }
         self.idle_latch.iter().for_each(|latch| latch.set());
+        if let Some((executor, last)) = self.ended.take() {
+            executor.terminate(last);
+        }
     }
 }
 
@@ -253,21 +258,20 @@ impl<'a> Locked<'a> {
     pub(super) fn assign_quietly(&mut self) -> bool {
         let mut has_assigned = false;
         while self.lanes().is_some_and(|lanes| lanes.has_task_for_a_thread()) {
-            let grows = || {
-                self.is_below_core()
-                    || (self.settings.growth == Growth::ThreadsFirst && self.can_grow())
-            };
-            let is_stranded = self.threads.count() == 0;
-            if self.capacity().idle_threads == 0
-                && !((is_stranded || !self.is_winding_down())
-                    && grows()
-                    && self.start_thread().is_ok())
-            {
+            if self.capacity().idle_threads == 0 && !self.grow_for_waiting_task() {
                 break;
             }
             has_assigned |= self.lanes().is_some_and(Lanes::assign_next);
         }
         has_assigned
+    }
+
+    /// Starts a thread for a task that is queued already, if a new task would start one.
+    pub(super) fn grow_for_waiting_task(&mut self) -> bool {
+        let is_needed = self.threads.count() == 0 || !self.is_winding_down();
+        is_needed
+            && (self.is_below_core() || self.threads_come_first())
+            && self.start_thread().is_ok()
     }
 
     fn settle(&mut self) {
@@ -279,8 +283,18 @@ impl<'a> Locked<'a> {
             // It retires, and then settles the pool in its turn, which wakes the next.
             self.later.sleepers.extend(self.state.idle.announce(|| 1));
         }
-        if self.when_idle.is_some() && self.places().held() + self.jobs_leaving == 0 {
+        // A worker counts its task and tells its waiter before it is idle again.
+        if self.when_idle.is_some() && self.is_empty() && self.idle.count() == self.threads.count()
+        {
             self.later.idle_latch = self.when_idle.take();
+        }
+        if self.is_winding_down()
+            && self.threads.have_all_exited()
+            && self.is_empty()
+            && self.phase != Phase::Ended
+        {
+            self.phase = Phase::Ended;
+            self.later.ended = Some((self.executor.shared(), self.threads.take_last_to_exit()));
         }
         let state = &mut *self.state;
         if let Queue::Lanes(lanes) = &state.queue {
@@ -289,6 +303,10 @@ impl<'a> Locked<'a> {
         self.publish();
         self.known_room = 0;
         self.places().mark_full(self.full_at);
+    }
+
+    fn is_empty(&self) -> bool {
+        self.places().held() + self.jobs_leaving == 0
     }
 
     fn publish(&mut self) {

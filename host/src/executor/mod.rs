@@ -23,11 +23,12 @@
 //! | [`worker`] | runs tasks, sleeps and retires |
 //! | [`inline`] | runs a task on its caller, or on a worker that waits for it |
 //! | [`removal`] | cancels, evicts and expires queued tasks |
-//! | [`scope_hold`] | keeps the pool open for a scope |
+//! | [`holds`] | keeps the pool open for a scope |
 //! | [`upkeep`] | sets the timer for expiry, and watches for stuck tasks |
 //! | [`report`] | reads the load and the statistics |
 
 mod admission;
+mod holds;
 pub(crate) mod inline;
 mod labels;
 mod lanes;
@@ -39,7 +40,6 @@ mod queue;
 pub(crate) mod removal;
 pub(crate) mod report;
 mod request;
-mod scope_hold;
 mod state;
 mod threads;
 mod upkeep;
@@ -52,15 +52,16 @@ use std::time::Instant;
 
 use brimful_core::Reason;
 use crossbeam::utils::CachePadded;
+use holds::Held;
+pub(crate) use holds::ScopeHold;
 use locked::Locked;
 pub(crate) use permit::{Permit, PermitWait};
 pub(crate) use queue::TaskId;
 pub(crate) use request::{Label, Overload, Refusal, Request};
-pub(crate) use scope_hold::ScopeHold;
 use state::{Phase, State};
 pub(crate) use threads::{Hooks, describe_job};
 
-use crate::config::settings::{Growth, Settings};
+use crate::config::settings::Settings;
 use crate::error::TaskError;
 use crate::stats::{Counter, Counters};
 use crate::task::cancel::PoolContext;
@@ -116,15 +117,14 @@ impl Executor {
         }
         pool.lanes().map(|lanes| lanes.configure(settings));
         pool.alarms.configure(settings);
-        // Lanes start threads for their own tasks as they are assigned.
-        let wants_thread = |pool: &mut Locked<'_>| {
-            let threads = pool.threads.count();
-            let grows = pool.is_below_core()
-                || (settings.growth == Growth::ThreadsFirst && pool.can_grow());
-            let tasks_wait = pool.lanes().is_none() && self.places.held() > threads;
-            (settings.prestart && threads < settings.core_threads) || (tasks_wait && grows)
-        };
-        while !pool.is_closed() && wants_thread(&mut pool) && pool.start_thread().is_ok() {}
+        let prestarted =
+            if settings.prestart && !pool.is_closed() { settings.core_threads } else { 0 };
+        while pool.threads.count() < prestarted && pool.start_thread().is_ok() {}
+        // Lanes start threads for their own tasks, as they assign them.
+        while pool.lanes().is_none()
+            && self.places.held() > pool.threads.count()
+            && pool.grow_for_waiting_task()
+        {}
         admission::serve_waiters(&mut pool, admission::Serve::All);
         // Each idle worker looks again at when it should retire.
         while let Some(sleeper) = pool.idle.wake_one() {
@@ -232,7 +232,7 @@ impl Executor {
     }
 
     pub(crate) fn has_scope_on_this_thread(&self) -> bool {
-        scope_hold::is_held_by_this_thread(self)
+        holds::this_thread_holds(self, Held::Scope)
     }
 
     pub(crate) fn label(&self, name: &str) -> Label {
@@ -295,10 +295,11 @@ impl Executor {
         threads::current::belongs_to(self.address())
     }
 
-    /// Whether this thread is running one of the pool's tasks as a worker.
+    /// Whether this thread is running one of the pool's tasks as a worker, or under a cap as its
+    /// caller. Either way, queued tasks may be waiting for it, so it must not just wait for them.
     #[inline]
     pub(crate) fn is_own_worker(&self) -> bool {
-        threads::current::works_for(self.address())
+        threads::current::works_for(self.address()) || holds::this_thread_holds(self, Held::Cap)
     }
 
     /// Marks this thread as one that the pool's termination waits for.
@@ -308,7 +309,7 @@ impl Executor {
 
     /// Whether this thread may wait for the pool to make room, or to finish.
     pub(crate) fn may_be_awaited(&self) -> bool {
-        !self.is_own_thread() && !timer::is_current_thread()
+        !self.is_own_thread() && !self.is_own_worker() && !timer::is_current_thread()
     }
 
     /// Whether this is a forked child of the process that has the pool's threads. The lock may have
@@ -347,29 +348,16 @@ impl Executor {
         for reservation in pool.waiters.take_back_answers(accepts_batches) {
             pool.end_reservation(reservation, None);
         }
-        self.terminate_if_done(pool);
     }
 
     /// A worker's last step.
     fn exit_thread(&self, number: u64) {
-        let mut pool = self.lock();
-        let earlier = pool.threads.exit(number, &self.counters);
-        self.terminate_if_done(pool);
+        let earlier = self.lock().threads.exit(number, &self.counters);
         earlier.map(thread::JoinHandle::join);
     }
 
     /// A thread cannot wait for its own thread-local destructors, so one more joins the last worker.
-    fn terminate_if_done(&self, mut pool: Locked<'_>) {
-        if !pool.is_winding_down()
-            || !pool.threads.have_all_exited()
-            || pool.phase == Phase::Ended
-            || self.places.held() + pool.jobs_leaving > 0
-        {
-            return;
-        }
-        pool.phase = Phase::Ended;
-        let last = pool.threads.take_last_to_exit();
-        drop(pool);
+    fn terminate(&self, last: Option<thread::JoinHandle<()>>) {
         let executor = self.shared();
         let finish = |executor: &Self| {
             executor.counters.summarise();

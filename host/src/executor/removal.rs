@@ -9,8 +9,9 @@ use super::Executor;
 use super::admission::{self, Admission};
 use super::lanes::{Hold, room};
 use super::locked::Locked;
-use super::queue::{Entry, TaskId};
+use super::queue::{Entry, Header, TaskId};
 use super::request::{Refusal, Request};
+use super::state::Queue;
 use crate::error::TaskError;
 use crate::stats::Counter;
 use crate::task::{Kind, Lost, Task};
@@ -53,9 +54,7 @@ impl Drop for Victim<'_> {
             task.abandon(self.why);
         }
         if self.kind == Kind::Job {
-            let mut pool = self.executor.lock();
-            pool.jobs_leaving -= 1;
-            self.executor.terminate_if_done(pool);
+            self.executor.lock().jobs_leaving -= 1;
         }
     }
 }
@@ -116,23 +115,47 @@ pub(crate) fn expire_due(executor: &Executor) {
     drop(pool);
 }
 
-/// The queued tasks that are `wanted` and are numbered `first` or higher, oldest first.
-pub(crate) fn find_queued(
-    executor: &Executor,
-    first: u64,
-    wanted: impl Fn(&mut Task) -> bool,
-) -> Vec<TaskId> {
+/// The queued tasks that are `wanted`, oldest first.
+fn find_queued(executor: &Executor, wanted: impl Fn(&Task) -> bool) -> Vec<TaskId> {
     let mut found = Vec::new();
-    executor
-        .lock_without_settling()
-        .visit(first, |header, task| found.extend(wanted(task).then(|| header.id())));
+    let note = |header: &Header, task: &mut Task| found.extend(wanted(task).then(|| header.id()));
+    match &mut executor.lock_without_settling().queue {
+        Queue::Fifo(fifo) => fifo.visit(0, note),
+        Queue::Lanes(lanes) => lanes.visit_all(note),
+    }
     found.sort_unstable();
     found
 }
 
+/// Finds the queued tasks of one [group](crate::task::Work::group), looking at each task only once.
+pub(crate) struct GroupSearch<'a> {
+    pub(crate) group: usize,
+    pub(crate) tenant: Option<&'a str>,
+    /// The lowest number that has not been looked at.
+    pub(crate) next_number: u64,
+}
+
+impl GroupSearch<'_> {
+    /// The group's tasks that have been queued since the last call, oldest first.
+    pub(crate) fn find_new(&mut self, executor: &Executor) -> Vec<TaskId> {
+        let (mut found, mut state) = (Vec::new(), executor.lock_without_settling());
+        let first = std::mem::replace(&mut self.next_number, state.last_number() + 1);
+        let note = |header: &Header, task: &mut Task| {
+            found.extend((task.group() == self.group).then(|| header.id()))
+        };
+        match &mut state.queue {
+            Queue::Fifo(fifo) => fifo.visit(first, note),
+            Queue::Lanes(lanes) => lanes.visit_tenant(self.tenant, first, note),
+        }
+        drop(state);
+        found.sort_unstable();
+        found
+    }
+}
+
 /// Abandons the queued jobs, which sends them to their store.
 pub(crate) fn abandon_queued_jobs(executor: &Executor) {
-    for some in find_queued(executor, 0, |task| task.kind() == Kind::Job).chunks(AT_ONCE) {
+    for some in find_queued(executor, |task| task.kind() == Kind::Job).chunks(AT_ONCE) {
         drop(take_out(executor, some));
     }
 }
@@ -140,7 +163,7 @@ pub(crate) fn abandon_queued_jobs(executor: &Executor) {
 /// Takes out every queued task, oldest first. They are the caller's to run or abandon, but for those
 /// of scopes and maps, which may borrow and so are abandoned here.
 pub(crate) fn take_queued(executor: &Executor) -> Vec<Task> {
-    let victims = take_out(executor, &find_queued(executor, 0, |_| true)).into_iter();
+    let victims = take_out(executor, &find_queued(executor, |_| true)).into_iter();
     victims.filter(|victim| victim.kind != Kind::Batch).map(Victim::into_task).collect()
 }
 

@@ -8,6 +8,7 @@ use super::lanes::{self, room};
 use super::request::Request;
 use super::state::Queue;
 use super::threads::{Activity, WorkerThread};
+use crate::error::Cause;
 use crate::stats::{Counter, RunningTask, Stats, TenantLoad};
 use crate::util::clock::{Nanos, nanos, now};
 
@@ -111,8 +112,12 @@ pub(crate) fn finished(executor: &Executor) -> u64 {
     state.threads.completed() + counted.map(|it| executor.counters.get(it)).iter().sum::<u64>()
 }
 
-/// Counts a rejection under its label, and notes who is taking the room, for the log.
-pub(crate) fn note_rejection(executor: &Executor, request: &Request<'_>) {
+/// Counts and logs a rejection. With lanes, it also notes its label and who is taking the room.
+#[inline]
+pub(crate) fn count_rejection(executor: &Executor, request: &Request<'_>, cause: &Cause) {
+    if *cause == Cause::Forked {
+        return;
+    }
     if executor.places.needs_lock()
         && let Some(lanes) = executor.lock_without_settling().lanes()
     {
@@ -121,4 +126,5 @@ pub(crate) fn note_rejection(executor: &Executor, request: &Request<'_>) {
             .and_then(|(lane, _)| lanes::report::tenant_name(lanes, lane));
         heaviest.inspect(|tenant| executor.counters.note_heaviest_tenant(tenant));
     }
+    executor.counters.reject(request.label_name(), cause);
 }

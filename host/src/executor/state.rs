@@ -100,9 +100,7 @@ impl State {
             && !self.is_below_core()
             && !self.waiters.has_urgent();
         if is_plain {
-            let threads_come_first =
-                self.settings.growth == Growth::ThreadsFirst && self.can_grow();
-            let queue = if threads_come_first { 0 } else { self.settings.queue_capacity };
+            let queue = if self.threads_come_first() { 0 } else { self.settings.queue_capacity };
             self.known_room =
                 (self.threads.count() + queue).saturating_sub(places.held() + self.waiters.len());
             places.mark_full(None);
@@ -176,16 +174,13 @@ impl State {
         self.threads.count() < self.settings.max_threads
     }
 
-    pub(super) fn has_surplus(&self) -> bool {
-        self.threads.count() > self.settings.max_threads
+    /// Whether a task that finds no idle thread starts one, rather than being queued.
+    pub(super) fn threads_come_first(&self) -> bool {
+        self.settings.growth == Growth::ThreadsFirst && self.can_grow()
     }
 
-    /// Shows `visit` each queued task that is numbered `first` or higher, in no particular order.
-    pub(super) fn visit(&mut self, first: u64, visit: impl FnMut(&Header, &mut Task)) {
-        match &mut self.queue {
-            Queue::Fifo(fifo) => fifo.visit(first, visit),
-            Queue::Lanes(lanes) => lanes.visit(first, visit),
-        }
+    pub(super) fn has_surplus(&self) -> bool {
+        self.threads.count() > self.settings.max_threads
     }
 
     pub(super) fn queued_in_lanes(&self) -> usize {

@@ -10,7 +10,8 @@ use crossbeam::utils::CachePadded;
 use super::Pool;
 use super::submit::Placement;
 use crate::error::{Rejected, TaskError};
-use crate::executor::{Executor, TaskId, inline, removal};
+use crate::executor::removal::{self, GroupSearch};
+use crate::executor::{Executor, inline};
 use crate::task::cancel::CancelFlag;
 use crate::task::{Ending, Lost, Notice, Notify, Outcome, Work};
 use crate::util::poison::lock;
@@ -69,7 +70,8 @@ struct Shared<E> {
     fails_fast: AtomicBool,
     must_cancel_the_rest: AtomicBool,
     failures: Mutex<Vec<(u64, Failure<E>)>>,
-    executor: Arc<Executor>,
+    /// It does not keep the pool open, since the pool's tasks hold it.
+    pool: Pool,
     /// None of the group's tasks has a lower number in the executor than this.
     first_number: u64,
 }
@@ -79,10 +81,16 @@ impl<E> Shared<E> {
         std::ptr::from_ref(self).addr()
     }
 
-    fn queued_tasks(&self) -> Vec<TaskId> {
-        removal::find_queued(&self.executor, self.first_number, |task| {
-            task.group() == self.address()
-        })
+    fn executor(&self) -> &Executor {
+        &self.pool.inner().executor
+    }
+
+    fn search(&self) -> GroupSearch<'_> {
+        GroupSearch {
+            group: self.address(),
+            tenant: self.pool.tenant(),
+            next_number: self.first_number,
+        }
     }
 
     #[cold]
@@ -99,7 +107,8 @@ impl<E: Send> Notify for Shared<E> {
     fn notify(&self) {
         if self.must_cancel_the_rest.load(Relaxed) && self.must_cancel_the_rest.swap(false, Relaxed)
         {
-            self.queued_tasks().into_iter().for_each(|id| _ = removal::cancel(&self.executor, id));
+            let queued = self.search().find_new(self.executor());
+            queued.into_iter().for_each(|id| _ = removal::cancel(self.executor(), id));
         }
         self.tasks.finish(1);
     }
@@ -107,7 +116,6 @@ impl<E: Send> Notify for Shared<E> {
 
 impl<E: Send + 'static> Group<E> {
     pub(super) fn new(pool: &Pool) -> Self {
-        let executor = Arc::clone(&pool.inner().executor);
         let shared = Shared {
             tasks: WaitGroup::default(),
             spawned: AtomicU64::new(0),
@@ -115,8 +123,8 @@ impl<E: Send + 'static> Group<E> {
             fails_fast: AtomicBool::new(false),
             must_cancel_the_rest: AtomicBool::new(false),
             failures: Mutex::default(),
-            first_number: executor.next_number(),
-            executor,
+            first_number: pool.inner().executor.next_number(),
+            pool: pool.without_owner(),
         };
         Self { pool: pool.clone(), shared: Arc::new(shared) }
     }
@@ -196,11 +204,9 @@ impl<E: Send + 'static> Group<E> {
     pub fn wait(self) -> Result<(), Failures<E>> {
         let shared = &self.shared;
         self.refuse_to_wait_for_itself()?;
-        if shared.executor.is_own_worker() {
-            let help = |id| inline::help_with(&shared.executor, id);
-            shared.tasks.wait_helping(|| {
-                shared.queued_tasks().into_iter().filter(|&id| help(id)).count() > 0
-            });
+        if shared.executor().is_own_worker() {
+            let mut search = shared.search();
+            shared.tasks.wait_helping(|| inline::help_with_group(shared.executor(), &mut search));
         } else {
             drive(shared.tasks.wait(Mode::Blocking));
         }

@@ -106,6 +106,10 @@ impl Pool {
         Request { kind, label: label.as_ref(), tenant: tenant.as_deref(), deadline: *deadline }
     }
 
+    fn tenant(&self) -> Option<&str> {
+        self.0.tenant.as_deref()
+    }
+
     /// The pool's name.
     pub fn name(&self) -> &str {
         self.inner().name()
@@ -279,7 +283,7 @@ impl Pool {
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Request { tenant, .. } = self.request(Kind::Closure);
+        let tenant = self.tenant();
         let label = self.0.label.as_ref().map(|label| &label.name);
         f.debug_struct("Pool")
             .field("name", &self.name())

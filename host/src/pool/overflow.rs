@@ -305,7 +305,7 @@ impl<'a> Submission<'a> {
     fn reject(&mut self) -> Step<'a> {
         let no_room = || self.overload.map_or(Cause::Full, |it| Refusal::NoRoom(it).cause());
         let cause = self.cause.take().unwrap_or_else(no_room);
-        count_rejection(self.pool, &self.request, &cause);
+        report::count_rejection(&self.pool.executor, &self.request, &cause);
         let policy = self.decider.map(|at| Arc::clone(&self.in_force.plan.chain.links[at].name));
         let overload = self.overload.map(|it| (it.reason, Duration::from_nanos(it.expected_wait)));
         Step::Decided(Decision::Reject(Rejection::new(
@@ -319,18 +319,11 @@ impl<'a> Submission<'a> {
 
 /// Refuses a task that was never offered to the executor or the policies.
 pub(super) fn refuse(pool: &PoolInner, request: &Request<'_>, cause: Cause) -> Rejection {
-    count_rejection(pool, request, &cause);
+    report::count_rejection(&pool.executor, request, &cause);
     Rejection::new(Arc::clone(pool.name()), cause, None, None)
 }
 
 #[inline]
-fn count_rejection(pool: &PoolInner, request: &Request<'_>, cause: &Cause) {
-    if *cause != Cause::Forked {
-        report::note_rejection(&pool.executor, request);
-        pool.executor.counters().reject(request.label_name(), cause);
-    }
-}
-
 /// What a verdict is called in the statistics.
 fn name_of(verdict: Option<Verdict>) -> &'static str {
     match verdict {

@@ -3,6 +3,8 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use super::sync::REAL_TIME;
+
 /// A length of time in nanoseconds, or a moment as the nanoseconds since this process first asked.
 pub(crate) type Nanos = u64;
 
@@ -14,9 +16,10 @@ pub(crate) const SECOND: Nanos = 1_000_000_000;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
+/// For the model checker it stands still, since every run of a model must take the same steps.
 #[inline]
 pub(crate) fn now() -> Nanos {
-    nanos(EPOCH.elapsed())
+    if REAL_TIME { nanos(EPOCH.elapsed()) } else { 1 }
 }
 
 /// A time that is too long to count, of over 500 years, becomes [`NEVER`].

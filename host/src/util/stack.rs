@@ -5,6 +5,10 @@ use std::cell::Cell;
 /// What Rust gives a thread, unless `RUST_MIN_STACK` says otherwise.
 const RUST_DEFAULT: usize = 2 << 20;
 
+/// What a pool adds to each stack for its own frames, such as those that start a thread. A debug
+/// build can use half of that between two looks at the stack.
+pub(crate) const RESERVE: usize = 64 << 10;
+
 thread_local! {
     /// Where this thread's stack begins, and how much of it nesting may use.
     static BOUNDS: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
@@ -15,9 +19,9 @@ pub(crate) fn default_size() -> usize {
     std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok()).unwrap_or(RUST_DEFAULT)
 }
 
-/// Call at the start of a thread. Nesting may use the stack until only `keep` bytes are left.
-pub(crate) fn note_start(size: usize, keep: usize) {
-    BOUNDS.set(Some((position(), size.saturating_sub(keep))));
+/// Call at the start of a thread, with how many bytes of its stack nesting may use.
+pub(crate) fn note_start(allowed: usize) {
+    BOUNDS.set(Some((position(), allowed)));
 }
 
 /// Whether there is too little left to start another task. That is known only on a pool's threads.

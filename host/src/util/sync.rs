@@ -7,7 +7,7 @@ pub(crate) use std::{thread, thread_local};
 
 pub(crate) use super::poison::lock;
 
-/// Whether threads may spin or nap before they wait in earnest. Correctness never depends on it.
+/// Whether there is a clock, and so spins, naps and a timer. The model checker has none.
 pub(crate) const REAL_TIME: bool = true;
 
 /// Does nothing. The model checker knows `SeqCst` only in fences, so its version is one, and it

@@ -8,7 +8,7 @@
 //! - Few threads spin at once, and none does with one usable CPU.
 //! - No thread yields. Beside a computing thread, a yield gives away milliseconds.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -60,6 +60,7 @@ fn spinning_can_help() -> bool {
 }
 
 /// Remembers whether one thread's spins have been paying.
+#[derive(Clone, Copy)]
 pub(crate) struct Spinner {
     misses: u8,
     skips: u16,
@@ -93,8 +94,11 @@ impl Spinner {
 
 /// Spins for something that a caller waits for, with the calling thread's own [`Spinner`].
 pub(crate) fn spin_as_caller(is_ready: impl Fn() -> bool) -> bool {
-    thread_local!(static SPINNER: RefCell<Spinner> = const { RefCell::new(Spinner::new()) });
-    SPINNER.with_borrow_mut(|spinner| spinner.spin(is_ready))
+    thread_local!(static SPINNER: Cell<Spinner> = const { Cell::new(Spinner::new()) });
+    let mut spinner = SPINNER.get();
+    let is_ready = spinner.spin(is_ready);
+    SPINNER.set(spinner);
+    is_ready
 }
 
 /// Spins once, whatever came of earlier spins, and returns whether `is_ready`.

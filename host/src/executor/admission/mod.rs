@@ -13,7 +13,6 @@ use super::locked::Locked;
 use super::queue::LaneId;
 use super::request::{Overload, Refusal, Request};
 use super::state::Queue;
-use crate::config::settings::Growth;
 use crate::task::Kind;
 use crate::util::clock::{NEVER, Nanos, now};
 
@@ -78,8 +77,11 @@ pub(super) fn admit(pool: &mut Locked<'_>, ticket: Ticket) -> Result<Admission, 
         None => find_place(pool, ticket),
         Some(first) => {
             let ahead = pool.waiters.get_mut(first).map_or(ticket, |waiter| waiter.ticket);
-            let reason = check_room(pool, ahead).err().unwrap_or(Reason::Full);
-            Err(no_room(pool, ticket, reason))
+            match check_room(pool, ahead) {
+                // That is the waiter's own deadline, and says nothing about the room for this task.
+                Err(Reason::TooLate) => find_place(pool, ticket),
+                room => Err(no_room(pool, ticket, room.err().unwrap_or(Reason::Full))),
+            }
         }
     }
 }
@@ -91,7 +93,7 @@ fn find_place(pool: &mut Locked<'_>, ticket: Ticket) -> Result<Admission, Refusa
     }
     let mut room = check_room(pool, ticket);
     let mut wants_thread = pool.is_below_core()
-        || (pool.settings.growth == Growth::ThreadsFirst && room != Ok(Hold::Thread))
+        || (pool.threads_come_first() && room != Ok(Hold::Thread))
         || room.is_err();
     while wants_thread && pool.can_grow() && !is_at_cap(pool, ticket) {
         match pool.start_thread() {

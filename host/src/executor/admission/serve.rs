@@ -1,6 +1,10 @@
 //! Giving free places to the callers that wait for them.
 
-use super::find_place;
+use brimful_core::Reason;
+use smallvec::SmallVec;
+
+use super::{Ticket, find_place};
+use crate::executor::lanes::room::Room;
 use crate::executor::locked::Locked;
 use crate::executor::places::NOT_DUE;
 use crate::executor::request::Refusal;
@@ -49,15 +53,26 @@ fn first_batch(pool: &Locked<'_>) -> usize {
 /// Answers up to `limit` waiters, earliest first, and returns how many. A lane's waiters stay behind
 /// its first, and do not hold up those of other lanes.
 fn answer(pool: &mut Locked<'_>, limit: usize) -> usize {
-    let (mut answered, mut after) = (0, 0);
+    let (mut answered, mut after, mut full_labels) = (0, 0, SmallVec::<[u16; 4]>::new());
     while answered < limit
         && let Some((id, waiter)) = pool.waiters.next_first(after)
     {
         let ticket = waiter.ticket;
         after = id.1;
+        if full_labels.contains(&{ ticket.lane.label }) {
+            continue;
+        }
         let answer = match find_place(pool, ticket) {
             Ok(admission) => Ok(pool.reserve(ticket, admission)),
-            Err(Refusal::NoRoom(_)) if can_pass(pool) => continue,
+            Err(Refusal::NoRoom(overload)) if can_pass(pool) => {
+                full_labels.extend(
+                    is_label_full(pool, ticket, overload.reason).then_some(ticket.lane.label),
+                );
+                if full_labels.len() == pool.waiters.labels() {
+                    break;
+                }
+                continue;
+            }
             Err(Refusal::NoRoom(_)) => break,
             Err(refusal) => Err(refusal),
         };
@@ -73,4 +88,11 @@ fn answer(pool: &mut Locked<'_>, limit: usize) -> usize {
 fn can_pass(pool: &Locked<'_>) -> bool {
     matches!(pool.queue, Queue::Lanes(_))
         && (pool.can_grow() || pool.is_closed() || pool.free_places(pool.places().freed()) > 0)
+}
+
+/// Whether a refusal of this lane shows that no lane of its label has room, so that thousands of
+/// waiting tenants need not each be tried whenever a task ends.
+fn is_label_full(pool: &mut Locked<'_>, ticket: Ticket, reason: Reason) -> bool {
+    reason != Reason::TooLate
+        && pool.lanes().is_some_and(|lanes| Room::of(lanes, ticket.lane).is_as_light_as_any())
 }

@@ -4,6 +4,7 @@
 //! free place is kept for it, but it is woken only once there is a batch of them, since a wake-up
 //! for each place would cost more than short tasks do. It turns urgent when its nap ends.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 
@@ -27,6 +28,8 @@ pub(crate) struct Waiters {
     waiting: BTreeMap<WaiterId, Waiter>,
     /// The first waiter of each lane, by its number.
     firsts: BTreeSet<(u64, LaneId)>,
+    /// How many lanes of each label have waiters.
+    lanes_by_label: BTreeMap<u16, usize>,
     /// Answers that their waiters have not collected.
     answers: BTreeMap<WaiterId, Result<Reservation, Refusal>>,
     arrivals: u64,
@@ -53,11 +56,17 @@ impl Waiters {
         self.urgent > 0
     }
 
+    /// How many labels have waiters.
+    pub(crate) fn labels(&self) -> usize {
+        self.lanes_by_label.len()
+    }
+
     pub(crate) fn add(&mut self, waiter: Waiter) -> WaiterId {
         self.arrivals += 1;
         let id = (waiter.ticket.lane, self.arrivals);
         if self.first_in(id.0).is_none() {
             self.firsts.insert((id.1, id.0));
+            *self.lanes_by_label.entry(id.0.label).or_default() += 1;
         }
         self.urgent += usize::from(waiter.batch == 1);
         self.waiting.insert(id, waiter);
@@ -68,7 +77,11 @@ impl Waiters {
         let waiter = self.waiting.remove(&id)?;
         self.urgent -= usize::from(waiter.batch == 1);
         if self.firsts.remove(&(id.1, id.0)) {
-            self.firsts.extend(self.first_in(id.0).map(|(lane, number)| (number, lane)));
+            match (self.first_in(id.0), self.lanes_by_label.entry(id.0.label)) {
+                (Some((lane, number)), _) => _ = self.firsts.insert((number, lane)),
+                (None, Entry::Occupied(lanes)) if *lanes.get() == 1 => _ = lanes.remove(),
+                (None, lanes) => _ = lanes.and_modify(|count| *count -= 1),
+            }
         }
         Some(waiter)
     }

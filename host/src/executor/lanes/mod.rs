@@ -116,7 +116,7 @@ impl Lanes {
         let queue_timeout = settings.queue_timeout.map_or(NEVER, nanos);
         if queue_timeout != self.expiry.queue_timeout() {
             let mut expiry = Expiry::new(queue_timeout);
-            self.visit(0, |header, task| expiry.add(header, task));
+            self.visit_all(|header, task| expiry.add(header, task));
             self.expiry = expiry;
         }
     }
@@ -303,6 +303,14 @@ impl Lanes {
         if is_large && lane.turn.is_some() {
             label.reenter(charge.lane.tenant, lane);
         }
+        // Time that kept nobody waiting is not held against a lane or a label later.
+        if label.waiting_lanes() == 0 {
+            label.clock = label.clock.max(lane.used);
+        }
+        let used = label.used;
+        if !self.has_task_for_a_thread() {
+            self.clock = self.clock.max(used);
+        }
         self.end_running(charge.lane);
     }
 
@@ -430,11 +438,23 @@ impl Lanes {
         lane.map_or(0, |lane| lane.work)
     }
 
-    /// Shows `visit` each task that no worker has taken and that is numbered `first` or higher.
-    pub(super) fn visit(&mut self, first: u64, mut visit: impl FnMut(&Header, &mut Task)) {
+    /// Shows `visit` each task that no worker has taken.
+    pub(super) fn visit_all(&mut self, mut visit: impl FnMut(&Header, &mut Task)) {
+        self.assigned.iter_mut().for_each(|(entry, _)| visit(&entry.header, &mut entry.task));
+        let queued = self.tenants.lanes_mut().flat_map(|lane| lane.tasks.iter_from(0));
+        queued.for_each(|(header, task)| visit(header, task));
+    }
+
+    /// Shows `visit` the assigned tasks, and one tenant's that are numbered `first` or higher.
+    pub(super) fn visit_tenant(
+        &mut self,
+        tenant: Option<&str>,
+        first: u64,
+        mut visit: impl FnMut(&Header, &mut Task),
+    ) {
         let assigned = self.assigned.iter_mut().map(|(entry, _)| (&entry.header, &mut entry.task));
-        let queued = self.tenants.lanes_mut().flat_map(|lane| lane.tasks.iter_from(first));
-        let tasks = assigned.filter(|(header, _)| header.number >= first).chain(queued);
+        let lanes = self.tenants.named_mut(tenant).into_iter().flat_map(|tenant| &mut tenant.lanes);
+        let tasks = assigned.chain(lanes.flat_map(|lane| lane.tasks.iter_from(first)));
         tasks.for_each(|(header, task)| visit(header, task));
     }
 

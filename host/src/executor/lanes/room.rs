@@ -53,6 +53,11 @@ impl<'a> Room<'a> {
             && self.tenant.running.has_room(self.tenant_cap))
     }
 
+    /// Whether no other lane of its label could have more room than this one.
+    pub(crate) fn is_as_light_as_any(&self) -> bool {
+        self.lane.places() == 0 && self.tenant.running.has_room(self.tenant_cap)
+    }
+
     /// Whether a task may run on its caller, which must not pass a capped lane's queue.
     pub(crate) fn lets_caller_run(&self) -> bool {
         !self.has_cap() || (!self.is_at_cap() && self.lane.places() == 0)

@@ -110,6 +110,11 @@ impl Tenants {
         self.slots.get(at as usize)?.as_deref()
     }
 
+    pub(super) fn named_mut(&mut self, name: Option<&str>) -> Option<&mut Tenant> {
+        let at = name.map_or(Some(0), |name| self.by_name.get(name).copied())?;
+        Some(&mut self[at])
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &Tenant)> {
         (0..).zip(&self.slots).filter_map(|(at, slot)| Some((at, slot.as_deref()?)))
     }

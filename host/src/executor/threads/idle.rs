@@ -88,6 +88,10 @@ impl Idle {
         Some(sleeper)
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.searching + self.sleepers.len()
+    }
+
     pub(crate) fn has_room_to_spin(&self) -> bool {
         self.spinning < MOST_SPINNERS
     }

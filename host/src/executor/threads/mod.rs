@@ -90,10 +90,12 @@ impl Threads {
         let name = format!("{}{number}", settings.thread_prefix);
         let stack_size = settings.stack_size.unwrap_or_else(stack::default_size);
         let own_slot = Arc::clone(&slot);
-        let handle =
-            thread::Builder::new().name(name.clone()).stack_size(stack_size).spawn(move || {
+        let handle = thread::Builder::new()
+            .name(name.clone())
+            .stack_size(stack_size + stack::RESERVE)
+            .spawn(move || {
                 let _permit = permit;
-                stack::note_start(stack_size, stack_size / 2);
+                stack::note_start(stack_size / 2);
                 work(number, &own_slot);
             })?;
         let thread =

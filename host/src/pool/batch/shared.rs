@@ -8,7 +8,8 @@ use brimful_core::abi::panics::contain;
 use super::list::List;
 use crate::error::{Cause, Error, TaskError};
 use crate::executor::permit::wait_for_permit;
-use crate::executor::{Executor, Permit, Refusal, Request, inline, removal};
+use crate::executor::removal::GroupSearch;
+use crate::executor::{Executor, Permit, Refusal, Request, inline, report};
 use crate::pool::Pool;
 use crate::stats::Counter;
 use crate::task::{Context, Ending, Enter, Kind, Lost, Notice, Notify, Outcome, Task, Work};
@@ -114,9 +115,7 @@ impl Batch {
     }
 
     pub(super) fn count_rejection(&self, cause: &Cause) -> Lost {
-        if *cause != Cause::Forked {
-            self.executor().counters().reject(self.request().label_name(), cause);
-        }
+        report::count_rejection(self.executor(), &self.request(), cause);
         Lost::Cancelled
     }
 
@@ -129,7 +128,12 @@ impl Batch {
     /// Blocks until every task has been dropped. One of the pool's workers runs them meanwhile.
     pub(super) fn wait(self: &Arc<Self>) -> Result<(), ScopeError> {
         if self.executor().is_own_worker() {
-            self.tasks.wait_helping(|| self.help());
+            let mut search = GroupSearch {
+                group: self.address(),
+                tenant: self.pool.tenant(),
+                next_number: self.first_number,
+            };
+            self.tasks.wait_helping(|| self.help(&mut search));
         } else {
             drive(self.tasks.wait(Mode::Blocking));
         }
@@ -138,16 +142,13 @@ impl Batch {
     }
 
     /// Runs the tasks that have not started, and returns whether there were any.
-    fn help(self: &Arc<Self>) -> bool {
+    fn help(self: &Arc<Self>, search: &mut GroupSearch<'_>) -> bool {
         let executor = self.executor();
         if let Some(member) = self.list.pop_newest(self, |task| self.enrol(Listed(task))) {
             inline::run_without_place(executor, Task::new(member), self.request().deadline);
             return true;
         }
-        let queued = removal::find_queued(executor, self.first_number, |task| {
-            task.group() == self.address()
-        });
-        queued.into_iter().filter(|&id| inline::help_with(executor, id)).count() > 0
+        inline::help_with_group(executor, search)
     }
 
     /// For a worker that holds a place: runs listed tasks, newest first, which keeps a tree's list
