@@ -72,6 +72,14 @@ impl Pool {
         gate
     }
 
+    fn for_tenant(&self, tenant: &'static str) -> Self {
+        Self { request: Request { tenant: Some(tenant), ..self.request }, ..self.clone() }
+    }
+
+    fn with_deadline(&self, deadline: u64) -> Self {
+        Self { request: Request { deadline, ..self.request }, ..self.clone() }
+    }
+
     fn beside<T: Send + 'static>(
         &self,
         body: impl FnOnce(&Self) -> T + Send + 'static,
@@ -260,5 +268,118 @@ fn an_evictor_and_a_worker_do_not_both_get_a_task() {
         (0..2).for_each(|_| pool.execute().unwrap());
         assert!(removal::submit_evicting(&pool.executor, &PLAIN, pool.task(), Task::new).is_ok());
         3 - report::stats(&pool.executor).evicted
+    });
+}
+
+fn with_tenant_cap(cap: usize, settings: Settings) -> Settings {
+    Settings { tenant_max_running: Some(cap), ..settings }
+}
+
+#[test]
+fn the_first_tenant_loses_no_plain_task() {
+    model(sizes(1, 1, 6), |pool| {
+        (0..2).for_each(|_| pool.execute().unwrap());
+        let plain = pool.beside(Pool::execute);
+        pool.for_tenant("a").submit(|| ()).unwrap().join().unwrap();
+        plain.join().unwrap().unwrap();
+        3
+    });
+}
+
+#[test]
+fn a_cap_holds_and_strands_nothing() {
+    model(with_tenant_cap(1, sizes(2, 2, 4)), |pool| {
+        let running = Arc::new(loom::sync::atomic::AtomicBool::new(false));
+        let submit = |()| {
+            let running = Arc::clone(&running);
+            let task = move || {
+                assert!(!running.swap(true, Relaxed));
+                running.store(false, Relaxed);
+            };
+            pool.for_tenant("a").submit(task).unwrap()
+        };
+        [(); 2].map(submit).into_iter().for_each(|handle| handle.join().unwrap());
+        0
+    });
+}
+
+#[test]
+fn a_waiter_at_its_cap_is_served_when_that_is_released() {
+    model(with_tenant_cap(1, sizes(2, 2, 0)), |pool| {
+        (0..2).for_each(|_| pool.for_tenant("a").wait_and_execute(Duration::MAX).unwrap());
+        2
+    });
+}
+
+#[test]
+fn a_reload_that_raises_a_cap_starts_the_task_that_it_held() {
+    model(with_tenant_cap(1, sizes(2, 2, 4)), |pool| {
+        let gate = pool.for_tenant("a").hold();
+        let reload =
+            pool.beside(|pool| pool.executor.configure(&with_tenant_cap(2, sizes(2, 2, 4))));
+        pool.for_tenant("a").submit(move || gate.set()).unwrap().join().unwrap();
+        reload.join().unwrap();
+        0
+    });
+}
+
+/// The model has no timer, so a thread does its work.
+#[test]
+fn an_overdue_task_expires_once_whether_the_timer_a_worker_or_a_canceller_comes_first() {
+    model(sizes(1, 1, 1), |pool| {
+        let ran = Arc::clone(&pool.ran);
+        let handle = pool.with_deadline(0).submit(move || _ = ran.fetch_add(1, Relaxed)).unwrap();
+        let timer = pool.beside(|pool| removal::expire_due(&pool.executor));
+        let lost = if handle.cancel() { TaskError::Cancelled } else { TaskError::Expired };
+        assert_eq!(handle.join(), Err(lost));
+        timer.join().unwrap();
+        0
+    });
+}
+
+#[test]
+fn expiry_gives_its_place_to_a_waiter() {
+    model(sizes(1, 1, 1), |pool| {
+        let gate = pool.hold();
+        let permit = pool.executor.permit(&PLAIN).unwrap();
+        let waiter = pool.beside(|pool| pool.wait_and_execute(Duration::MAX));
+        permit.fill(Task::new(Closure(|| unreachable!())));
+        let timed = Settings { queue_timeout: Some(Duration::ZERO), ..sizes(1, 1, 1) };
+        pool.executor.configure(&timed);
+        removal::expire_due(&pool.executor);
+        pool.executor.configure(&sizes(1, 1, 1));
+        waiter.join().unwrap().unwrap();
+        gate.set();
+        // The holder, or the waiter's task, may have been queued while the time-out was in force.
+        drive(pool.executor.await_idle(Mode::Blocking));
+        assert!(report::stats(&pool.executor).expired >= 1);
+        pool.ran.load(Relaxed)
+    });
+}
+
+/// This is all that forwarding asks of the pool that it forwards to.
+#[test]
+fn a_permit_that_races_shutdown_keeps_a_thread_for_its_task() {
+    model(sizes(0, 1, 1), |pool| {
+        let forwarder = pool.beside(|pool| {
+            let permit = pool.executor.permit(&pool.for_tenant("a").request);
+            permit.map(|permit| permit.fill(Task::new(pool.task())))
+        });
+        pool.executor.shut_down();
+        u64::from(forwarder.join().unwrap().is_ok())
+    });
+}
+
+#[test]
+fn a_helper_and_a_worker_do_not_both_get_a_task() {
+    model(sizes(2, 2, 1), |pool| {
+        let own = pool.clone();
+        let parent = move || {
+            let ran = Arc::clone(&own.ran);
+            own.submit(move || _ = ran.fetch_add(1, Relaxed)).unwrap().join().unwrap();
+        };
+        pool.place(Closure(parent)).unwrap();
+        drive(pool.executor.await_idle(Mode::Blocking));
+        1
     });
 }
