@@ -5,7 +5,7 @@ use std::process::{self, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use crate::gate::eventually;
 
@@ -114,4 +114,19 @@ pub fn in_own_process(body: impl FnOnce()) {
 /// How much of a long test to run: the variable `name` if it is set, else `quick`.
 pub fn extent(name: &str, quick: u64) -> u64 {
     std::env::var(name).map_or(quick, |value| value.parse().unwrap())
+}
+
+/// Runs `body` in a forked child, and fails if that does. Call it inside [`in_own_process`].
+#[allow(unsafe_code)]
+pub fn in_forked_child(body: impl FnOnce()) {
+    // SAFETY: in its own process, no other thread of the test holds a lock that the child needs. The
+    // child never returns into the test runner.
+    let child = unsafe { libc::fork() };
+    let Some(child) = Pid::from_raw(child) else {
+        let has_failed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err();
+        // SAFETY: it only ends this process, without the exit handlers that are the parent's.
+        unsafe { libc::_exit(has_failed.into()) }
+    };
+    let (_, status) = waitpid(Some(child), WaitOptions::empty()).unwrap().unwrap();
+    assert_eq!(status.exit_status(), Some(0), "the forked child failed");
 }

@@ -132,3 +132,17 @@ fn a_handle_and_a_close_wake_whoever_polled_them_last() {
     assert_eq!(handle.finish(), Err::<(), _>(TaskError::Panicked("late".into())));
     assert_eq!(closing.finish(), Ok(()));
 }
+
+#[tokio::test(flavor = "current_thread")]
+async fn a_loop_of_calls_that_are_answered_at_once_can_still_time_out() {
+    for policy in ["discard", "abort"] {
+        let pool = pool(&format!("core_threads = 1\nqueue_capacity = 0\npolicy = '{policy}'"));
+        let _gate = Gate::fill(&pool);
+        let flood = async {
+            loop {
+                let _ = pool.execute_async(|| ()).await;
+            }
+        };
+        assert!(tokio::time::timeout(std::time::Duration::from_millis(5), flood).await.is_err());
+    }
+}

@@ -85,6 +85,7 @@ fn in_a_hook() {
         .unwrap();
     assert_unharmed(&pool);
     assert_eq!(pool.close(), Ok(()));
+    assert_eq!(pool.stats().hook_panics, 2);
 }
 
 #[test]

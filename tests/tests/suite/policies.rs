@@ -202,3 +202,15 @@ fn a_place_that_frees_while_the_policy_thinks_is_taken() {
         assert_eq!(assert_sums(&pool, 3).evicted, 0);
     }
 }
+
+#[test]
+fn nesting_on_a_small_stack_is_refused_before_that_overflows() {
+    fn nest(pool: Pool) -> Cause {
+        let (again, room) = (pool.clone(), std::hint::black_box([0u8; 2048]));
+        let inner = pool.submit(move || (nest(again), room).0);
+        inner.map_or_else(|refused| refused.cause().clone(), |handle| handle.join().unwrap())
+    }
+    let pool =
+        pool("core_threads = 1\nqueue_capacity = 0\nstack_size = '64KiB'\npolicy = 'caller-runs'");
+    assert_eq!(nest(pool), Cause::NestedTooDeep);
+}

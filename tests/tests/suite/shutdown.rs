@@ -166,3 +166,28 @@ fn pools_close_all_at_once() {
     pools.close().unwrap();
     assert_eq!(a.stats().completed, 1);
 }
+
+#[test]
+fn every_way_to_close_waits_for_thread_local_destructors() {
+    struct Slow(Box<dyn Fn()>);
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            (self.0)();
+        }
+    }
+    thread_local!(static LOCAL: std::cell::OnceCell<Slow> = const { std::cell::OnceCell::new() });
+
+    // The thread may also have retired before the pool is closed.
+    for keys in ["", "core_threads = 0\nkeep_alive = '0s'"] {
+        let (pool, gate) = (pool(&format!("shutdown_timeout = '1h'\n{keys}")), Gate::default());
+        let wait = gate.task();
+        pool.execute(|| LOCAL.with(|local| _ = local.set(Slow(Box::new(wait))))).unwrap();
+        (!keys.is_empty()).then(|| gate.await_arrivals(1));
+        pool.shutdown();
+        gate.await_arrivals(1);
+        assert!(!pool.await_termination(Duration::from_millis(5)));
+        let closing = Polled::pending(pool.close_async());
+        gate.open();
+        assert_eq!((closing.finish(), pool.close()), (Ok(()), Ok(())));
+    }
+}

@@ -70,3 +70,20 @@ fn a_plugins_logs_reach_the_host() {
         );
     });
 }
+
+#[test]
+fn the_summary_of_refusals_names_the_heaviest_tenant_and_a_hooks_panic_is_logged() {
+    in_own_process(|| {
+        let log = Log::install();
+        let builder = brimful::Pool::builder("api").core_threads(1).queue_capacity(4);
+        let pool = builder.on_thread_start(|| panic!("no database")).build().unwrap();
+        let gate = Gate::hold(&pool);
+        (0..10).for_each(|_| drop(pool.for_tenant("loud\nname").execute(|| ())));
+        gate.open();
+        pool.close().unwrap();
+        let expected =
+            ["`on_thread_start` panicked: no database", "rejected=7", "heaviest_tenant=\"loud"];
+        assert_mentions(&log.text(), &expected);
+        assert!(!log.text().contains("loud\nname"));
+    });
+}

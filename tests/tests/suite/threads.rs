@@ -146,3 +146,17 @@ fn a_thread_that_the_system_refuses_costs_nothing_later() {
         assert_eq!((census.ran(), stats.peak_threads, started.load(SeqCst)), (2, 2, 2));
     });
 }
+
+#[test]
+#[ignore = "starts 15,000 threads"]
+fn a_pool_carries_on_at_the_systems_limit_on_memory_maps() {
+    in_own_process(|| {
+        let pool = pool("core_threads = 20000\nqueue_capacity = 20000\nstack_size = '64KiB'");
+        let gate = Gate::default();
+        (0..20_000).for_each(|_| _ = pool.execute(gate.task()).unwrap());
+        gate.await_arrivals(pool.stats().threads);
+        gate.open();
+        pool.close().unwrap();
+        assert_eq!(assert_sums(&pool, 20_000).completed, 20_000);
+    });
+}

@@ -110,3 +110,19 @@ fn many_waiters_on_a_small_queue_lose_nothing() {
         assert_eq!((census.ran(), assert_sums(&pool, 16_000).completed), (16_000, 16_000));
     }
 }
+
+#[test]
+fn a_blocked_thread_gets_the_first_free_place_however_long_the_queue() {
+    let pool = blocking("queue_capacity = 1024");
+    // Tiny tasks first, so that it has reason to wait for a batch of places.
+    (0..50_000).for_each(|_| _ = pool.execute(|| ()).unwrap());
+    pool.wait_idle().unwrap();
+    thread::scope(|scope| {
+        let _gate = Gate::hold(&pool);
+        let queued: Vec<_> = (0..1024).map(|_| pool.submit(|| ()).unwrap()).collect();
+        let waiter = scope.spawn(|| pool.execute(|| ()).unwrap());
+        eventually(|| pool.stats().waiting == 1);
+        assert!(queued[0].cancel());
+        assert_eq!(waiter.join().unwrap(), Placement::Accepted);
+    });
+}
