@@ -8,7 +8,6 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::task::Waker;
 
 use smallvec::SmallVec;
 
@@ -26,13 +25,13 @@ use crate::task::Task;
 use crate::util::clock::now;
 use crate::util::sync::MutexGuard;
 use crate::util::sync::thread::JoinHandle;
-use crate::wait::{Latch, wake};
+use crate::wait::{Latch, Wakers, wake};
 
 /// What is done once the lock has been released.
 #[derive(Default)]
 pub(super) struct Later {
     pub(super) sleepers: SmallVec<[Arc<Sleeper>; 2]>,
-    pub(super) wakers: SmallVec<[Waker; 2]>,
+    pub(super) wakers: Wakers,
     idle_latch: Option<Arc<Latch>>,
     /// The pool has ended, and this thread, if any, was the last to exit.
     ended: Option<(Arc<Executor>, Option<JoinHandle<()>>)>,
@@ -42,8 +41,8 @@ impl Drop for Later {
     #[inline]
     fn drop(&mut self) {
         self.sleepers.iter().for_each(|sleeper| sleeper.unpark());
-        while let Some(waker) = self.wakers.pop() {
-            wake(waker);
+        if !self.wakers.is_empty() {
+            self.wakers.drain(..).for_each(wake);
         }
         self.idle_latch.iter().for_each(|latch| latch.set());
         if let Some((executor, last)) = self.ended.take() {
@@ -152,36 +151,41 @@ impl<'a> Locked<'a> {
         Reservation { ticket, hold }
     }
 
-    /// Ends a reservation, by filling its place with a task and its ticket, or else by freeing it.
-    pub(super) fn end_reservation(
-        &mut self,
-        reservation: Reservation,
-        task: Option<(Ticket, Task)>,
-    ) -> Option<TaskId> {
-        let id =
-            task.map(|(ticket, task)| self.enqueue(ticket, Admission::Queue(Hold::Queue), task));
-        if id.is_none() {
-            self.places().free_under_lock();
-        }
+    /// The one way to free a reserved place that has not been filled.
+    pub(super) fn release(&mut self, reservation: Reservation) {
+        self.places().free_under_lock();
+        self.end_reservation(reservation);
+    }
+
+    /// Call once its place has been filled or freed.
+    pub(super) fn end_reservation(&mut self, reservation: Reservation) {
         self.permits -= 1;
         if let Some((lanes, hold)) = self.lanes().zip(reservation.hold) {
             lanes.set_hold(reservation.ticket.lane, hold, false);
         }
-        id
     }
 
-    fn enqueue(&mut self, ticket: Ticket, admission: Admission, task: Task) -> TaskId {
+    /// Puts a task in a place that has been taken for it.
+    pub(super) fn enqueue(&mut self, ticket: Ticket, admission: Admission, task: Task) -> TaskId {
         let Ticket { lane, label, deadline, .. } = ticket;
         let state = &mut *self.state;
-        let mut entry =
-            Entry { header: Header { lane, label, deadline, ..state.next_header() }, task };
+        let time = state.lanes().map(|lanes| lanes.time());
+        let mut entry = Entry {
+            header: Header {
+                lane,
+                label,
+                deadline,
+                ..state.next_header(|| time.unwrap_or_else(now))
+            },
+            task,
+        };
         let id = entry.header.id();
         let mut waiting = 0;
         match (&mut state.queue, admission) {
             (Queue::Fifo(_), Admission::NewThread(thread)) => {
                 state.threads.give_first_task(thread, entry)
             }
-            (Queue::Fifo(fifo), Admission::Queue(_)) => waiting = fifo.push(entry),
+            (Queue::Fifo(fifo), Admission::Queue(_)) => waiting = fifo.push(|| entry),
             (Queue::Lanes(lanes), admission) => {
                 entry.header.stamp = entry.header.stamp.or_unrecorded(lanes.time());
                 match admission {

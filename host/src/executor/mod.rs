@@ -140,29 +140,53 @@ impl Executor {
         &self,
         request: &Request<'_>,
         task: F,
-        make: impl FnOnce(F) -> Task,
+        make: impl Fn(F) -> Task,
     ) -> Result<TaskId, (F, Refusal)> {
-        if let Some(refusal) = self.refuse_without_lock(request) {
-            return Err((task, refusal));
+        let task = match request.needs_lanes() {
+            true => task,
+            false => match self.try_submit_plain(request.label_number(), task, &make) {
+                Ok(id) => return Ok(id),
+                Err(task) => task,
+            },
+        };
+        match self.refuse_without_lock(request) {
+            Some(refusal) => Err((task, refusal)),
+            None => self.submit_in_full(request, task, make),
+        }
+    }
+
+    /// The common case of [`submit`](Self::submit), for a task that needs no lanes. An error decides
+    /// nothing.
+    #[inline(always)]
+    pub(crate) fn try_submit_plain<F>(
+        &self,
+        label: u16,
+        task: F,
+        make: impl FnOnce(F) -> Task,
+    ) -> Result<TaskId, F> {
+        if self.is_forked() || self.places.needs_lock() || self.places.is_still_full() {
+            return Err(task);
         }
         let mut state = lock_hot(&self.state);
-        if request.needs_lanes() || !state.has_plain_room(&self.places) {
-            return Self::submit_in_full(Locked::new(self, state), request, task, make);
+        if !state.has_plain_room(&self.places) {
+            return Err(task);
         }
-        let sleeper = state.push_plain(self, request, make(task));
-        let id = TaskId { number: state.last_number(), lane: queue::LaneId::PLAIN };
+        let (id, sleeper) = state.push_plain(self, label, || make(task));
         drop(state);
-        sleeper.inspect(|sleeper| sleeper.unpark());
+        if let Some(sleeper) = sleeper {
+            sleeper.unpark();
+        }
         Ok(id)
     }
 
     #[inline(never)]
     fn submit_in_full<F>(
-        mut pool: Locked<'_>,
+        &self,
         request: &Request<'_>,
         task: F,
         make: impl FnOnce(F) -> Task,
     ) -> Result<TaskId, (F, Refusal)> {
+        let mut pool = self.lock();
         let ticket = admission::ticket_for(&mut pool, request);
         match admission::admit(&mut pool, ticket) {
             Ok(admission) => Ok(pool.place(ticket, admission, make(task))),
@@ -244,6 +268,7 @@ impl Executor {
     }
 
     /// Whether the running tasks are cancelled, by `shutdown_now` or `shutdown_timeout`.
+    #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
         self.context.cancel_flag.is_set()
     }
@@ -346,7 +371,7 @@ impl Executor {
         // A future that is never polled again must not keep the pool open.
         let accepts_batches = pool.accepts(crate::task::Kind::Batch);
         for reservation in pool.waiters.take_back_answers(accepts_batches) {
-            pool.end_reservation(reservation, None);
+            pool.release(reservation);
         }
     }
 

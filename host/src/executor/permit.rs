@@ -6,7 +6,9 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::Executor;
-use super::admission::{self, Reservation, Waiter, WaiterId};
+use super::admission::{self, Admission, Reservation, Waiter, WaiterId};
+use super::lanes::Hold;
+use super::locked::Locked;
 use super::queue::TaskId;
 use super::request::{Refusal, Request};
 use crate::task::Task;
@@ -32,32 +34,32 @@ impl Permit {
     }
 
     /// Hands over the task that the permit was requested for.
-    pub(crate) fn fill(mut self, task: Task) -> TaskId {
-        let reservation = self.take_reservation();
-        let mut pool = self.executor.lock();
-        pool.lanes().map(|lanes| lanes.set_time(now()));
-        let ticket = reservation.ticket;
-        pool.end_reservation(reservation, Some((ticket, task))).expect("it was given a task")
+    pub(crate) fn fill(self, task: Task) -> TaskId {
+        self.fill_with(task, |_| ())
     }
 
     /// [`fill`](Self::fill) for a job from the store, which does not count as accepted again.
-    pub(crate) fn fill_replayed(mut self, task: Task) -> TaskId {
-        let reservation = self.take_reservation();
-        let mut pool = self.executor.lock();
-        let ticket = reservation.ticket;
-        pool.count_as_replayed();
-        pool.end_reservation(reservation, Some((ticket, task))).expect("it was given a task")
+    pub(crate) fn fill_replayed(self, task: Task) -> TaskId {
+        self.fill_with(task, |pool| pool.count_as_replayed())
     }
 
-    fn take_reservation(&mut self) -> Reservation {
-        self.reservation.take().expect("filling consumes the permit")
+    fn fill_with(mut self, task: Task, count: fn(&mut Locked<'_>)) -> TaskId {
+        let reservation = self.reservation.take().expect("filling consumes the permit");
+        let mut pool = self.executor.lock();
+        if let Some(lanes) = pool.lanes() {
+            lanes.set_time(now());
+        }
+        count(&mut pool);
+        let id = pool.enqueue(reservation.ticket, Admission::Queue(Hold::Queue), task);
+        pool.end_reservation(reservation);
+        id
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         if let Some(reservation) = self.reservation.take() {
-            self.executor.lock().end_reservation(reservation, None);
+            self.executor.lock().release(reservation);
         }
     }
 }
@@ -114,7 +116,7 @@ impl Drop for PermitWait {
         pool.waiters.callers -= usize::from(self.is_caller);
         let waiter = pool.remove_waiter(id);
         if let Some(Ok(reservation)) = pool.waiters.take_answer(id) {
-            pool.end_reservation(reservation, None);
+            pool.release(reservation);
         }
         drop(pool);
         drop(waiter);

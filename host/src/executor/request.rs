@@ -44,13 +44,13 @@ impl<'a> Request<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn label_number(&self) -> u16 {
+    pub(crate) fn label_number(&self) -> u16 {
         self.label.map_or(0, |label| label.number)
     }
 
     /// Whether a plain first-in, first-out queue cannot serve it.
     #[inline(always)]
-    pub(super) fn needs_lanes(&self) -> bool {
+    pub(crate) fn needs_lanes(&self) -> bool {
         self.tenant.is_some() || (self.deadline != NEVER && self.kind != Kind::Job)
     }
 }

@@ -6,13 +6,13 @@ use super::Executor;
 use super::admission::Waiters;
 use super::lanes::Lanes;
 use super::places::{Places, Sizes};
-use super::queue::{Entry, Fifo, Header};
-use super::request::Request;
+use super::queue::{Entry, Fifo, Header, TaskId};
 use super::threads::{Idle, Sleeper, Threads};
 use super::upkeep::Alarms;
 use crate::config::settings::{Growth, Settings};
 use crate::stats::Sampler;
 use crate::task::{Kind, Task};
+use crate::util::clock::{Nanos, now};
 use crate::wait::Latch;
 use crate::wait::backoff::WORK_PER_WORKER;
 
@@ -113,21 +113,24 @@ impl State {
     pub(super) fn push_plain(
         &mut self,
         executor: &Executor,
-        request: &Request<'_>,
-        task: Task,
-    ) -> Option<Arc<Sleeper>> {
+        label: u16,
+        make: impl FnOnce() -> Task,
+    ) -> (TaskId, Option<Arc<Sleeper>>) {
         self.known_room -= 1;
         executor.places.take();
-        let header = Header { label: request.label_number(), ..self.next_header() };
+        let header = Header { label, ..self.next_header(now) };
         let Queue::Fifo(fifo) = &mut self.queue else { unreachable!("lanes have no plain room") };
-        let queued = fifo.push(Entry { header, task });
-        self.announce(executor, queued)
+        let queued = fifo.push(move || Entry { header, task: make() });
+        (header.id(), self.announce(executor, queued))
     }
 
     #[inline(always)]
-    pub(super) fn next_header(&mut self) -> Header {
+    pub(super) fn next_header(&mut self, now: impl FnOnce() -> Nanos) -> Header {
         self.last_number += 1;
-        Header { stamp: self.sampler.stamp(self.last_number), ..Header::plain(self.last_number) }
+        Header {
+            stamp: self.sampler.stamp(self.last_number, now),
+            ..Header::plain(self.last_number)
+        }
     }
 
     /// One searcher is enough to lose no task. More are woken if there is work enough for each.

@@ -1,8 +1,8 @@
 //! What the timer does for a pool.
 //!
 //! One alarm is set for the first task to expire. Another, the *tick*, comes about once a second
-//! while there are tasks: it logs those that are stuck, and frees what a burst has left behind. An
-//! idle pool has neither.
+//! while there are tasks: it logs those that are stuck, and frees what a burst has left behind. A
+//! third wakes callers that a worker has held back. An idle pool has none of them.
 
 use std::sync::Weak;
 use std::task::Waker;
@@ -17,12 +17,15 @@ use crate::stats::RunningTask;
 use crate::util::clock::{MILLISECOND, Nanos, SECOND, nanos, now, to_instant};
 use crate::util::sync::REAL_TIME;
 use crate::util::text::{clipped, printable};
+use crate::wait::backoff::RELEASE_WAKERS;
 use crate::wait::timer::{self, Alarm};
 
 pub(super) struct Alarms {
-    /// The two actions are made once, so that setting an alarm allocates nothing.
+    /// The actions are made once, so that setting an alarm allocates nothing.
     on_expiry: Waker,
     on_tick: Waker,
+    on_release: Waker,
+    release: Option<Alarm>,
     expiry: Option<(Nanos, Alarm)>,
     tick: Option<Alarm>,
     /// The number of the last task that the last tick knew of.
@@ -36,7 +39,15 @@ impl Alarms {
             timer::action(move || _ = executor.upgrade().inspect(|executor| action(executor)))
         };
         let (on_expiry, on_tick) = (action(removal::expire_due), action(tick));
-        Self { on_expiry, on_tick, expiry: None, tick: None, last_number: 0 }
+        Self {
+            on_expiry,
+            on_tick,
+            on_release: action(release_held_wakers),
+            release: None,
+            expiry: None,
+            tick: None,
+            last_number: 0,
+        }
     }
 
     /// Makes sure that the timer comes by `due`. If it cannot, tasks expire when a worker takes them.
@@ -77,6 +88,22 @@ impl Alarms {
 
 fn set(at: Nanos, action: &Waker) -> Option<Alarm> {
     Alarm::set(to_instant(at).filter(|_| REAL_TIME)?, action.clone())
+}
+
+/// For a worker that has begun to hold wakers. Returns whether the timer will see to them.
+pub(super) fn watch_held_wakers(executor: &Executor) -> bool {
+    let alarms = &mut executor.lock_without_settling().alarms;
+    if alarms.release.is_none() {
+        alarms.release = set(now() + RELEASE_WAKERS, &alarms.on_release);
+    }
+    alarms.release.is_some()
+}
+
+fn release_held_wakers(executor: &Executor) {
+    let mut pool = executor.lock();
+    let wakers: Vec<_> = pool.threads.slots().flat_map(|slot| slot.take_held_wakers()).collect();
+    pool.alarms.release = None;
+    pool.later.wakers.extend(wakers);
 }
 
 fn tick(executor: &Executor) {

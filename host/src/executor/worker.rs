@@ -9,18 +9,20 @@ use std::time::{Duration, Instant};
 
 use brimful_core::abi::panics::contain;
 
-use super::Executor;
 use super::admission::{Serve, serve_waiters};
 use super::lanes::{Charge, RunTime};
 use super::locked::Locked;
 use super::queue::{Entry, Outgoing};
 use super::state::Queue;
 use super::threads::{Signal, Sleeper, WorkerSlot, current};
+use super::{Executor, upkeep};
 use crate::stats::{Counter, Timing};
 use crate::task::cancel::{PoolContext, run_with_deadline};
-use crate::task::{Ending, Lost, Outcome};
+use crate::task::{Ending, Lost, Notice, Outcome};
 use crate::util::clock::{NEVER, Nanos, now};
-use crate::wait::backoff::{GATHER, SMALL_BATCH, Spinner, pause};
+use crate::util::sync::REAL_TIME;
+use crate::wait::backoff::{GOOD_BATCH, HOLD_WAKERS, Spinner, TIME_TO_SUBMIT, TINY_TASK, pause};
+use crate::wait::wake;
 
 /// How soon a thread that a permit has kept past its time tries to retire again.
 const RETIRE_AGAIN: Duration = Duration::from_millis(10);
@@ -59,6 +61,7 @@ pub(super) struct Worker<'a> {
     run_time: RunTime,
     /// How many tasks it last found queued.
     last_batch: usize,
+    holds_wakers_since: Option<Nanos>,
 }
 
 impl<'a> Worker<'a> {
@@ -79,9 +82,11 @@ impl<'a> Worker<'a> {
             outgoing,
             run_time: RunTime::default(),
             last_batch: 0,
+            holds_wakers_since: None,
         };
         drop(pool);
         executor.context.run(|| worker.work(first.map(Taken::plain)));
+        worker.release_wakers();
         current::belong_to(executor.address(), false);
         run_hook(executor, "on_thread_stop", executor.hooks.on_stop.as_deref());
         executor.exit_thread(number);
@@ -92,31 +97,50 @@ impl<'a> Worker<'a> {
         let mut next = first.or_else(|| self.wait_for_task(self.executor.lock()));
         while let Some(taken) = next {
             let mut ending = Ending::default();
-            let ended = self.run(taken, &mut ending);
+            let ended = match taken.entry.header.stamp.time() {
+                Some(queued_at) => self.run_timed(taken, queued_at, &mut ending),
+                None => self.run_untimed(taken.entry, &mut ending),
+            };
             next = if ended.charge.is_some() || self.executor.places.needs_lock() {
                 self.end_under_lock(&ended, ending)
             } else {
-                if self.executor.places.free() {
-                    drop(self.executor.lock());
-                }
-                self.report(ended.outcome, ending);
-                match self.outgoing.as_ref().and_then(Outgoing::pop) {
-                    Some(entry) => Some(Taken::plain(entry)),
-                    None => self.refill(),
-                }
+                self.end_without_lock(&ended, ending);
+                self.run_untimed_tasks()
             };
         }
     }
 
+    /// The loop for a flood, in which few tasks are timed. It gives the first task that it leaves.
+    #[inline(never)]
+    fn run_untimed_tasks(&mut self) -> Option<Taken> {
+        while let Some(entry) = self.outgoing.as_ref().and_then(Outgoing::pop) {
+            if entry.header.stamp.time().is_some() {
+                return Some(Taken::plain(entry));
+            }
+            let mut ending = Ending::default();
+            let ended = self.run_untimed(entry, &mut ending);
+            if self.executor.places.needs_lock() {
+                return self.end_under_lock(&ended, ending);
+            }
+            self.end_without_lock(&ended, ending);
+        }
+        self.refill()
+    }
+
     #[inline(always)]
-    fn run(&mut self, taken: Taken, ending: &mut Ending) -> Ended {
-        let Some(queued_at) = taken.entry.header.stamp.time() else {
-            self.slot.begin(&taken.entry.header, taken.entry.task.task_type(), 0);
-            let outcome = taken.entry.task.run(ending);
-            self.slot.end();
-            return Ended { outcome, charge: None, times: None };
-        };
-        self.run_timed(taken, queued_at, ending)
+    fn end_without_lock(&mut self, ended: &Ended, ending: Ending) {
+        if self.executor.places.free() {
+            drop(self.executor.lock());
+        }
+        self.report(ended, ending);
+    }
+
+    #[inline(always)]
+    fn run_untimed(&mut self, Entry { header, task }: Entry, ending: &mut Ending) -> Ended {
+        self.slot.begin(&header, task.task_type(), 0);
+        let outcome = task.run(ending);
+        self.slot.end();
+        Ended { outcome, charge: None, times: None }
     }
 
     #[inline(never)]
@@ -147,11 +171,49 @@ impl<'a> Worker<'a> {
 
     /// Counts a task whose place is free, and then tells whoever waits for it.
     #[inline(always)]
-    fn report(&self, outcome: Outcome, ending: Ending) {
+    fn report(&mut self, ended: &Ended, mut ending: Ending) {
+        self.count(ended.outcome, &ending);
+        if ending.notice.is_some() || self.holds_wakers_since.is_some() {
+            self.notify(ending.notice.take(), ended.times.map(|[.., ended_at]| ended_at));
+        }
+    }
+
+    #[inline(always)]
+    fn count(&self, outcome: Outcome, ending: &Ending) {
         if outcome == Outcome::Completed && !ending.was_cancelled && !self.executor.is_cancelled() {
             self.slot.count_completion();
         } else {
-            self.executor.count_ending(outcome, &ending);
+            self.executor.count_ending(outcome, ending);
+        }
+    }
+
+    /// Makes a task's result visible. Waking a caller for each short task would cost as much as the
+    /// task, so while plenty more are queued, their wakers are held back and then woken together.
+    /// If the next task turns out to be long, the timer wakes them.
+    #[inline(never)]
+    fn notify(&mut self, notice: Option<Notice>, ended_at: Option<Nanos>) {
+        let executor = self.executor;
+        let is_short = (TINY_TASK..HOLD_WAKERS / 2).contains(&executor.pace.typical_run_time());
+        let has_plenty = || executor.places.held() > 2 * executor.places.threads();
+        if !(REAL_TIME && is_short && has_plenty()) {
+            self.release_wakers();
+            return drop(notice);
+        }
+        let now = ended_at.unwrap_or_else(now);
+        if notice.is_some_and(|notice| self.slot.hold_wakers(notice)) {
+            self.holds_wakers_since = Some(now);
+            if !upkeep::watch_held_wakers(executor) {
+                return self.release_wakers();
+            }
+        }
+        if self.holds_wakers_since.is_some_and(|since| now >= since + HOLD_WAKERS) {
+            self.release_wakers();
+        }
+    }
+
+    fn release_wakers(&mut self) {
+        if self.holds_wakers_since.take().is_some() {
+            self.slot.take_held_wakers().for_each(wake);
         }
     }
 
@@ -167,14 +229,14 @@ impl<'a> Worker<'a> {
         let is_surplus = pool.has_surplus();
         // With nobody to tell and nothing to log, one hold of the lock serves for both tasks.
         if !is_surplus && ending.notice.is_none() && ended.outcome == Outcome::Completed {
-            self.report(ended.outcome, ending);
+            self.count(ended.outcome, &ending);
             return self.wait_for_task(pool);
         }
         if is_surplus {
             pool.threads.retire_one();
         }
         drop(pool);
-        self.report(ended.outcome, ending);
+        self.report(ended, ending);
         if is_surplus { None } else { self.wait_for_task(self.executor.lock()) }
     }
 
@@ -182,8 +244,9 @@ impl<'a> Worker<'a> {
     #[inline(never)]
     fn refill(&mut self) -> Option<Taken> {
         // Catching up with a flood of tiny tasks would cost its submitter a cache miss for each.
-        if (2..SMALL_BATCH).contains(&self.last_batch) && self.executor.pace.has_tiny_tasks() {
-            pause(GATHER);
+        if self.last_batch > 1 && self.executor.pace.has_tiny_tasks() {
+            let wanted = (self.executor.places.queue_capacity() / 2).min(GOOD_BATCH);
+            pause(wanted.saturating_sub(self.last_batch) as Nanos * TIME_TO_SUBMIT);
         }
         self.wait_for_task(self.executor.lock())
     }
@@ -194,6 +257,9 @@ impl<'a> Worker<'a> {
         loop {
             if let Some(taken) = self.take_task(&mut pool) {
                 return Some(taken);
+            }
+            if self.holds_wakers_since.take().is_some() {
+                pool.later.wakers.extend(self.slot.take_held_wakers());
             }
             if !pool.waiters.is_empty() {
                 serve_waiters(&mut pool, Serve::AtLeastOne);

@@ -7,7 +7,7 @@ use super::group::Group;
 use super::handle::TaskHandle;
 use super::submit::{Offer, Placed, Placement};
 use crate::error::{OffloadError, Rejected};
-use crate::task::{Closure, Kind, Promise, Work, promise};
+use crate::task::{Closure, Promise, Work, promise};
 
 impl Pool {
     /// Runs a closure on the pool. If there is no room, its policies decide, and may make this block.
@@ -30,7 +30,7 @@ impl Pool {
     where
         F: FnOnce() + Send + 'static,
     {
-        Ok(self.offer(task, Closure).place()?.placement)
+        self.offer(task, Closure).place_and_forget()
     }
 
     /// [`execute`](Self::execute) for async code: it never blocks the thread or runs the task on it.
@@ -121,8 +121,7 @@ impl Pool {
 
     #[inline(always)]
     pub(super) fn offer<F, Wrap>(&self, task: F, wrap: Wrap) -> Offer<'_, F, Wrap> {
-        let (pool, request) = (self.inner(), self.request(Kind::Closure));
-        Offer { pool, request, task, as_job: |_| None, may_go_straight_in: true, wrap }
+        Offer { pool: self, task, as_job: |_| None, wrap }
     }
 
     #[inline(always)]

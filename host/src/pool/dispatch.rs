@@ -84,7 +84,7 @@ impl Pool {
         {
             return self.answer(job, answer);
         }
-        Ok(self.offer_job(job).place()?.placement)
+        self.offer_job(job).place_and_forget()
     }
 
     /// [`dispatch`](Self::dispatch) for async code: it never blocks the thread or runs the job on it.
@@ -218,6 +218,6 @@ impl Pool {
         let (pool, request) = (self.inner(), self.request(Kind::Job));
         let lane = Lane::new(request.label_name(), request.tenant);
         let wrap = |job| FreshJob { job, lane, jobs: Arc::clone(&pool.jobs) };
-        Offer { pool, request, task, as_job: |job| Some(job), may_go_straight_in: true, wrap }
+        Offer { pool: self, task, as_job: |job| Some(job), wrap }
     }
 }

@@ -115,6 +115,7 @@ impl PoolInner {
     }
 
     /// What a task submitted from this thread takes along. A job's runtime is its handler's.
+    #[inline]
     pub(super) fn context(&self, kind: Kind) -> Context {
         let runtime = kind != Kind::Job && self.propagates_runtime();
         Context::capture(self.propagate_spans.load(Relaxed), runtime)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use brimful_core::JobId;
 
-use super::inner::PoolInner;
+use super::Pool;
 use super::overflow::{Decision, Step, Submission, nested};
 use crate::error::Rejected;
 use crate::executor::{Executor, Refusal, Request, TaskId, removal};
@@ -64,13 +64,10 @@ impl Placed {
 
 /// A caller's closure or job, on its way to a pool.
 pub(super) struct Offer<'a, F, Wrap> {
-    pub(super) pool: &'a PoolInner,
-    pub(super) request: Request<'a>,
+    pub(super) pool: &'a Pool,
     pub(super) task: F,
     /// Shows the task as a job, if it is one.
     pub(super) as_job: fn(&mut F) -> Option<&mut dyn Storable>,
-    /// Whether it simply takes a place if there is one. A job may have to be stored first.
-    pub(super) may_go_straight_in: bool,
     /// Called unless the task is refused or stored. It may run under the pool's lock.
     pub(super) wrap: Wrap,
 }
@@ -79,7 +76,23 @@ impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
     /// Places the task for a thread.
     #[inline(always)]
     pub(super) fn place(self) -> Result<Placed, Rejected<F>> {
-        self.try_straight_in().or_else(|(offer, refusal)| offer.ask_policies(refusal))
+        self.try_plain().or_else(Self::place_in_full)
+    }
+
+    /// [`place`](Self::place), for a caller that wants no more than the placement. Copying the rest
+    /// would stall the processor for as long as the submission takes.
+    #[inline(always)]
+    pub(super) fn place_and_forget(self) -> Result<Placement, Rejected<F>> {
+        match self.try_plain() {
+            Ok(_) => Ok(Placement::Accepted),
+            Err(offer) => Ok(offer.place_in_full()?.placement),
+        }
+    }
+
+    /// Kept out of line, so that the common case stays small.
+    #[inline(never)]
+    fn place_in_full(self) -> Result<Placed, Rejected<F>> {
+        self.submit().or_else(|(offer, refusal)| offer.ask_policies(refusal))
     }
 
     /// Places the task for a future.
@@ -87,41 +100,44 @@ impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
     pub(super) async fn place_async(self) -> Result<Placed, Rejected<F>> {
         share_the_runtime().await;
         // Boxed, as every caller would otherwise pay to move a future that few of them need.
-        let asking = match self.try_straight_in() {
+        let asking = match self.try_plain().or_else(Self::submit) {
             Ok(placed) => return Ok(placed),
             Err((offer, refusal)) => Box::pin(offer.ask_policies_async(refusal)),
         };
         asking.await
     }
 
+    /// The common case: a task that takes nothing along, and a plain queue that has room.
     #[inline(always)]
-    fn try_straight_in(self) -> Result<Placed, (Self, Option<Refusal>)> {
-        if !self.may_go_straight_in || !self.request.has_valid_tenant() {
+    fn try_plain(self) -> Result<Placed, Self> {
+        let (pool, request) = (self.pool, self.pool.request(W::KIND));
+        if request.needs_lanes() || Context::may_exist() {
+            return Err(self);
+        }
+        let id = pool.inner().executor.try_submit_plain(
+            request.label_number(),
+            self,
+            Self::into_task,
+        )?;
+        Ok(Placed::new(Placement::Accepted, Some(id)))
+    }
+
+    /// The refusal is `None` if the executor could not be asked.
+    #[inline(never)]
+    fn submit(self) -> Result<Placed, (Self, Option<Refusal>)> {
+        let (executor, request) = (&self.pool.inner().executor, self.pool.request(W::KIND));
+        if !request.has_valid_tenant() {
             return Err((self, None));
         }
-        let (executor, request) = (&self.pool.executor, self.request);
-        let submitted = if Context::may_exist() {
-            self.submit_in_context()
-        } else {
-            executor.submit(&request, self, Self::into_task)
-        };
-        match submitted {
+        match executor.submit(&request, self.with_context(), Self::make_task) {
             Ok(id) => Ok(Placed::new(Placement::Accepted, Some(id))),
-            Err((offer, refusal)) => Err((offer, Some(refusal))),
+            Err(((offer, _), refusal)) => Err((offer, Some(refusal))),
         }
     }
 
-    #[inline(never)]
-    fn submit_in_context(self) -> Result<TaskId, (Self, Refusal)> {
-        let (executor, request) = (&self.pool.executor, self.request);
-        let submitted = executor.submit(&request, self.with_context(), Self::make_task);
-        submitted.map_err(|((offer, _), refusal)| (offer, refusal))
-    }
-
-    /// Kept out of line, so that the common case stays small.
-    #[inline(never)]
     fn ask_policies(mut self, refusal: Option<Refusal>) -> Result<Placed, Rejected<F>> {
-        let mut submission = Submission::new(self.pool, Mode::Blocking, self.request);
+        let mut submission =
+            Submission::new(self.pool.inner(), Mode::Blocking, self.pool.request(W::KIND));
         let mut step = submission.start(refusal, (self.as_job)(&mut self.task));
         loop {
             let decision = match step {
@@ -136,7 +152,8 @@ impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
     }
 
     async fn ask_policies_async(mut self, refusal: Option<Refusal>) -> Result<Placed, Rejected<F>> {
-        let mut submission = Submission::new(self.pool, Mode::Async, self.request);
+        let mut submission =
+            Submission::new(self.pool.inner(), Mode::Async, self.pool.request(W::KIND));
         let mut step = submission.start(refusal, (self.as_job)(&mut self.task));
         loop {
             let decision = submission.wait(step, (self.as_job)(&mut self.task)).await;
@@ -154,7 +171,7 @@ impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
         decision: Decision<'_>,
         request: &Request<'_>,
     ) -> Result<Result<Placed, Rejected<F>>, (Self, Refusal)> {
-        let pool = self.pool;
+        let pool = self.pool.inner();
         Ok(Ok(match decision {
             Decision::Fill(permit) => {
                 let id = permit.fill(Self::make_task(self.with_context()));
@@ -196,7 +213,7 @@ impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
 
     /// The context is captured apart from the task being made, as only that may be done under a lock.
     fn with_context(self) -> (Self, Context) {
-        let context = self.pool.context(W::KIND);
+        let context = self.pool.inner().context(W::KIND);
         (self, context)
     }
 

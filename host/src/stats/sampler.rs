@@ -53,7 +53,7 @@ impl Sampler {
 
     /// `number` rises by one with each task.
     #[inline(always)]
-    pub(crate) fn stamp(&mut self, number: u64) -> Stamp {
+    pub(crate) fn stamp(&mut self, number: u64, now: impl FnOnce() -> Nanos) -> Stamp {
         if self.budget > 0 {
             self.budget -= 1;
             Stamp::exact(now())
@@ -86,10 +86,10 @@ mod tests {
     #[test]
     fn the_budget_is_exact_and_the_rest_is_unbiased() {
         let mut sampler = Sampler::new();
-        assert!((0..BUDGET).all(|ticket| sampler.stamp(ticket).weight() == 1));
+        assert!((0..BUDGET).all(|ticket| sampler.stamp(ticket, now).weight() == 1));
         let mut by_phase = [0u64; 4];
         for ticket in BUDGET..BUDGET + 8_000_000 {
-            by_phase[ticket as usize % 4] += sampler.stamp(ticket).weight();
+            by_phase[ticket as usize % 4] += sampler.stamp(ticket, now).weight();
         }
         assert!(by_phase.iter().all(|sum| sum.abs_diff(2_000_000) < 80_000), "{by_phase:?}");
     }

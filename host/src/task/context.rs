@@ -27,6 +27,7 @@ impl Context {
     }
 
     /// The wanted parts of this thread's context. It calls the subscriber, so hold no lock.
+    #[inline]
     pub(crate) fn capture(span: bool, runtime: bool) -> Self {
         #[cfg(not(feature = "tokio"))]
         let _ = runtime;

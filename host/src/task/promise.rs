@@ -8,7 +8,7 @@ use super::cancel::CancelFlag;
 use super::work::{Ending, Lost, Notice, Notify, Outcome, Work};
 use crate::error::TaskError;
 use crate::util::sync::{Mutex, lock};
-use crate::wait::Latch;
+use crate::wait::{Latch, Wakers};
 
 /// The handle's side, without the closure's type.
 pub(crate) trait Promise<T>: Send + Sync {
@@ -71,6 +71,10 @@ impl<F: Send, T: Send> Promise<T> for Shared<F, T> {
 impl<F: Send, T: Send> Notify for Shared<F, T> {
     fn notify(&self) {
         self.done.set();
+    }
+
+    fn notify_quietly(&self) -> Wakers {
+        self.done.set_quietly()
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use brimful_core::abi::panics::contain;
 
 use crate::error::TaskError;
+use crate::wait::Wakers;
 
 /// Something that is run once or abandoned once.
 pub(crate) trait Work: Send + Sized {
@@ -78,6 +79,12 @@ pub(crate) struct Ending {
 /// Tells whoever waits for a task.
 pub(crate) trait Notify: Send + Sync {
     fn notify(&self);
+
+    /// Like `notify`, but it may leave the waking to its caller.
+    fn notify_quietly(&self) -> Wakers {
+        self.notify();
+        Wakers::new()
+    }
 }
 
 /// Tells whoever waits that a task has ended, when it is dropped. The executor first frees the
@@ -88,6 +95,15 @@ impl Notice {
     #[inline]
     pub(crate) fn new(listener: Arc<dyn Notify>) -> Self {
         Self(Some(listener))
+    }
+
+    /// Delivers it, and gives the wakers that are still to be woken.
+    pub(crate) fn deliver_quietly(mut self) -> Wakers {
+        let Some(listener) = self.0.take() else { return Wakers::new() };
+        let wakers = contain(|| listener.notify_quietly());
+        // This may be the last reference to a result, whose destructor may panic.
+        let _ = contain(|| drop(listener));
+        wakers.unwrap_or_default()
     }
 
     /// One notice that delivers `first`, if there is one, and then this.

@@ -5,10 +5,18 @@ pub(crate) use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 pub(crate) use std::{thread, thread_local};
 
+pub(crate) use spin::mutex::{SpinMutex as BriefMutex, SpinMutexGuard as BriefGuard};
+
 pub(crate) use super::poison::lock;
 
 /// Whether there is a clock, and so spins, naps and a timer. The model checker has none.
 pub(crate) const REAL_TIME: bool = true;
+
+/// The model checker's version waits for the lock, and so never fails.
+#[inline(always)]
+pub(crate) fn try_lock_brief<T>(mutex: &BriefMutex<T>) -> Option<BriefGuard<'_, T>> {
+    mutex.try_lock()
+}
 
 /// Does nothing. The model checker knows `SeqCst` only in fences, so its version is one, and it
 /// would not notice if that write, or the read after it, were weakened.

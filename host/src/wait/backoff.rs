@@ -11,9 +11,12 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use crate::util::clock::{MICROSECOND, MILLISECOND, Nanos, now};
-use crate::util::sync::{Mutex, MutexGuard, REAL_TIME, lock};
+use crate::util::sync::{
+    BriefGuard, BriefMutex, Mutex, MutexGuard, REAL_TIME, lock, try_lock_brief,
+};
 
 /// The longest spin: about the CPU time of one sleep and wake-up.
 const SPIN: Nanos = 8 * MICROSECOND;
@@ -26,12 +29,20 @@ const MOST_MISSES: u8 = 8;
 /// from its holder, so two threads do more by taking long turns than by alternating.
 const LOCK_PAUSES: [Nanos; 4] = [250, 500, 1_000, 2_250];
 
+/// If that fails for a lock that cannot wake anyone, the sleeps double from this to a millisecond.
+const FIRST_SLEEP_FOR_LOCK: Nanos = 20 * MICROSECOND;
+
 /// Tasks shorter than this take less time than handing each from one core to another.
 pub(crate) const TINY_TASK: Nanos = 250;
-/// A worker that finds fewer tiny tasks than this has caught up with their submitter.
-pub(crate) const SMALL_BATCH: usize = 64;
-/// How long it then lets more of them gather.
-pub(crate) const GATHER: Nanos = 1_500;
+/// A worker that finds fewer tiny tasks than this has caught up with their submitter. It pauses for
+/// as long as the rest take to submit, since each visit to the submitters' lock stalls them.
+pub(crate) const GOOD_BATCH: usize = 384;
+pub(crate) const TIME_TO_SUBMIT: Nanos = 15;
+
+/// How long a worker with a backlog of short tasks may gather the wake-ups for their results.
+pub(crate) const HOLD_WAKERS: Nanos = 400 * MICROSECOND;
+/// How often the timer meanwhile wakes what a long task has left waiting. That costs 1% of a core.
+pub(crate) const RELEASE_WAKERS: Nanos = 2 * MILLISECOND;
 
 /// A thread that is blocked on a queue of tiny tasks spins for this many places.
 pub(crate) const PLACES_PER_SPIN: usize = 128;
@@ -141,10 +152,34 @@ pub(crate) fn lock_hot<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cold]
 fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    try_between_pauses(|| mutex.try_lock().ok()).unwrap_or_else(|| lock(mutex))
+}
+
+/// Locks a mutex whose release is a plain store, which saves a third of the cost of a tiny task. It
+/// cannot wake anyone, so if its holder is off its core, others sleep and try again.
+#[inline(always)]
+pub(crate) fn lock_brief<T>(mutex: &BriefMutex<T>) -> BriefGuard<'_, T> {
+    try_lock_brief(mutex).unwrap_or_else(|| lock_brief_contended(mutex))
+}
+
+#[cold]
+fn lock_brief_contended<T>(mutex: &BriefMutex<T>) -> BriefGuard<'_, T> {
+    let mut sleep = FIRST_SLEEP_FOR_LOCK;
+    loop {
+        if let Some(guard) =
+            try_lock_brief(mutex).or_else(|| try_between_pauses(|| try_lock_brief(mutex)))
+        {
+            return guard;
+        }
+        std::thread::sleep(Duration::from_nanos(sleep));
+        sleep = (2 * sleep).min(NAP);
+    }
+}
+
+fn try_between_pauses<G>(try_lock: impl Fn() -> Option<G>) -> Option<G> {
     let try_after = |time| {
         pause(time);
-        mutex.try_lock().ok()
+        try_lock()
     };
-    let early = spinning_can_help().then(|| LOCK_PAUSES.into_iter().find_map(try_after));
-    early.flatten().unwrap_or_else(|| lock(mutex))
+    spinning_can_help().then(|| LOCK_PAUSES.into_iter().find_map(try_after)).flatten()
 }

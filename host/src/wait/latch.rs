@@ -9,6 +9,8 @@ use smallvec::SmallVec;
 use super::until::{Mode, until, wake};
 use crate::util::sync::{AtomicU8, Mutex, lock};
 
+pub(crate) type Wakers = SmallVec<[Waker; 2]>;
+
 const SET: u8 = 1;
 const WATCHED: u8 = 2;
 
@@ -26,11 +28,17 @@ pub(crate) struct Latch {
 
 impl Latch {
     pub(crate) fn set(&self) {
+        self.set_quietly().into_iter().for_each(wake);
+    }
+
+    /// Sets it, and leaves it to the caller to wake those who wait.
+    #[inline]
+    pub(crate) fn set_quietly(&self) -> Wakers {
         // Releases, to `is_set` and `watch`, all that was done before; acquires `watch`'s waker.
-        if self.state.fetch_or(SET, AcqRel) & WATCHED != 0 {
-            let wakers = std::mem::take(&mut *lock(&self.wakers));
-            wakers.into_iter().for_each(|(_, waker)| wake(waker));
+        if self.state.fetch_or(SET, AcqRel) & WATCHED == 0 {
+            return Wakers::new();
         }
+        lock(&self.wakers).drain(..).map(|(_, waker)| waker).collect()
     }
 
     #[inline]

@@ -7,7 +7,7 @@ mod turns;
 mod until;
 mod wait_group;
 
-pub(crate) use latch::Latch;
+pub(crate) use latch::{Latch, Wakers};
 pub(crate) use turns::share_the_runtime;
 pub(crate) use until::{Mode, after, drive, thread_waker, until, wake};
 pub(crate) use wait_group::WaitGroup;

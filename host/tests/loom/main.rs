@@ -25,6 +25,7 @@ mod source {
         pub(crate) mod clock;
         pub(crate) mod fork;
         pub(crate) mod poison;
+        pub(crate) mod prefetch;
         pub(crate) mod stack;
         pub(crate) mod text;
     }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
-pub(crate) use loom::sync::{Mutex, MutexGuard};
+pub(crate) use loom::sync::{Mutex, Mutex as BriefMutex, MutexGuard, MutexGuard as BriefGuard};
 
 /// loom's own `unpark` also wakes a thread that is blocked on a mutex, so parking is done here.
 pub(crate) mod thread {
@@ -52,6 +52,10 @@ pub(crate) fn after_seq_cst_write() {
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap()
+}
+
+pub(crate) fn try_lock_brief<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    Some(lock(mutex))
 }
 
 /// Every deadline is one step away, so a time-out can come at any point of a race.

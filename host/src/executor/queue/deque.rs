@@ -7,9 +7,12 @@ use std::collections::VecDeque;
 
 use super::entry::{Entry, Header};
 use crate::task::Task;
+use crate::util::prefetch::prefetch;
 
 /// How many gaps are not worth closing.
 const FEW_GAPS: usize = 32;
+/// How many slots ahead memory is asked for. That many tiny tasks take as long as a cache miss.
+const LOOK_AHEAD: usize = 12;
 
 /// Numbers rise from front to back.
 #[derive(Default)]
@@ -33,9 +36,29 @@ impl TaskDeque {
         self.slots.is_empty()
     }
 
+    /// The entry is made in its slot, since copying one that has just been written stalls the processor.
     #[inline(always)]
-    pub(crate) fn push(&mut self, Entry { header, task }: Entry) {
-        self.slots.push_back((header, Some(task)));
+    pub(crate) fn push(&mut self, make: impl FnOnce() -> Entry) {
+        self.slots
+            .extend(std::iter::once_with(make).map(|Entry { header, task }| (header, Some(task))));
+    }
+
+    /// Has an empty deque fill its memory from the start, so that prefetching finds the next slots.
+    pub(super) fn rewind(&mut self) {
+        self.slots.clear();
+    }
+
+    /// Asks for the slot that will be pushed a little later, which another core has used last.
+    #[inline(always)]
+    pub(super) fn prefetch_back(&self) {
+        self.slots.back().inspect(|slot| prefetch_ahead(*slot));
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_front(&self) {
+        if self.slots.len() > LOOK_AHEAD {
+            self.slots.front().inspect(|slot| prefetch_ahead(*slot));
+        }
     }
 
     #[inline(always)]
@@ -89,6 +112,11 @@ impl TaskDeque {
     }
 }
 
+#[inline(always)]
+fn prefetch_ahead<T>(slot: &T) {
+    prefetch(std::ptr::from_ref(slot).addr() + LOOK_AHEAD * size_of::<T>(), size_of::<T>());
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -100,7 +128,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let number_of = |entry: Option<Entry>| entry.map(|entry| entry.header.number);
         for number in 0..20_000 {
-            deque.push(Entry { header: Header::plain(number), task: Task::new(Closure(|| ())) });
+            deque.push(|| Entry { header: Header::plain(number), task: Task::new(Closure(|| ())) });
             expected.push_back(number);
             match random.u8(..100) {
                 0 => assert_eq!(number_of(deque.pop()), expected.pop_front()),

@@ -1,15 +1,16 @@
-//! What one worker shows to the rest of the pool. Only that worker writes it.
+//! What one worker shows to the rest of the pool. Only that worker adds to it.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::Waker;
 
 use brimful_core::JobId;
 use crossbeam::atomic::AtomicCell;
 
 use crate::executor::queue::{Header, LaneId};
 use crate::stats::{Counters, TaskSource, Timing};
-use crate::task::{Kind, TaskType};
+use crate::task::{Kind, Notice, TaskType};
 use crate::util::clock::Nanos;
 use crate::util::poison::lock;
 
@@ -30,6 +31,8 @@ pub(crate) struct WorkerSlot {
     /// What a job has said of itself, and its task's number.
     job: Mutex<Option<(u64, TaskSource)>>,
     timings: Mutex<Vec<Timing>>,
+    /// Callers whose results are ready, and who have not been woken yet. The timer may take them.
+    held_wakers: Mutex<Vec<Waker>>,
 }
 
 /// A running task, as another thread reads it.
@@ -85,6 +88,21 @@ impl WorkerSlot {
         let lane = LaneId { tenant: (packed >> 16) as u32, label: 0 };
         let activity = Activity { number, started_at, lane, label: packed as u16, source };
         (self.number.load(Relaxed) == number).then_some(activity)
+    }
+
+    /// Delivers a notice but for the waking, and returns whether its wakers are the first to be held.
+    pub(crate) fn hold_wakers(&self, notice: Notice) -> bool {
+        let wakers = notice.deliver_quietly();
+        !wakers.is_empty() && {
+            let mut held = lock(&self.held_wakers);
+            let are_first = held.is_empty();
+            held.extend(wakers);
+            are_first
+        }
+    }
+
+    pub(crate) fn take_held_wakers(&self) -> impl Iterator<Item = Waker> + use<> {
+        std::mem::take(&mut *lock(&self.held_wakers)).into_iter()
     }
 
     pub(crate) fn note_timing(&self, timing: Timing, counters: &Counters) {

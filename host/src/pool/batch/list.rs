@@ -6,8 +6,8 @@
 //! place that it gets to the oldest, so none of them waits while a thread is idle.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
 use crossbeam::utils::CachePadded;
@@ -15,11 +15,12 @@ use crossbeam::utils::CachePadded;
 use super::shared::{Batch, Listed};
 use crate::executor::{Permit, PermitWait, Refusal};
 use crate::task::{Task, Work};
-use crate::wait::backoff::lock_hot;
+use crate::util::sync::BriefMutex;
+use crate::wait::backoff::lock_brief;
 
 #[derive(Default)]
 pub(super) struct List {
-    state: CachePadded<Mutex<State>>,
+    state: CachePadded<BriefMutex<State>>,
     /// A copy of [`State::wants_room`], which seldom changes. Only speed depends on it.
     is_in_use: CachePadded<AtomicBool>,
 }
@@ -40,7 +41,7 @@ impl List {
 
     #[inline]
     pub(super) fn push(&self, batch: &Arc<Batch>, task: Task) {
-        let mut state = lock_hot(&self.state);
+        let mut state = lock_brief(&self.state);
         if state.tasks.is_empty() {
             batch.tasks.add(1);
         }
@@ -70,7 +71,7 @@ impl List {
         end: fn(&mut VecDeque<Task>) -> Option<Task>,
         take: impl FnOnce(Task) -> T,
     ) -> Option<T> {
-        let mut state = lock_hot(&self.state);
+        let mut state = lock_brief(&self.state);
         let taken = take(end(&mut state.tasks)?);
         if state.tasks.is_empty() {
             batch.tasks.finish(1);
@@ -96,7 +97,7 @@ impl List {
             }
             // Declared first, so that it leaves the line only after the list is unlocked.
             let mut wait = PermitWait::in_background(batch.executor(), &batch.request());
-            let mut state = lock_hot(&self.state);
+            let mut state = lock_brief(&self.state);
             if state.tasks.is_empty() {
                 return self.set_wants_room(&mut state, false);
             }
@@ -110,7 +111,7 @@ impl List {
 
     /// Call once the batch has ended. The line holds the batch, which would otherwise live on.
     pub(super) fn stop_waiting_for_room(&self) {
-        let in_line = lock_hot(&self.state).in_line.take();
+        let in_line = lock_brief(&self.state).in_line.take();
         drop(in_line);
     }
 
@@ -123,7 +124,7 @@ impl List {
 /// The list's turn in the line has come.
 impl Wake for Batch {
     fn wake(self: Arc<Self>) {
-        let Some(mut wait) = lock_hot(&self.list.state).in_line.take() else { return };
+        let Some(mut wait) = lock_brief(&self.list.state).in_line.take() else { return };
         self.list.move_to_pool(&self, wait.poll(Waker::noop()));
     }
 }
