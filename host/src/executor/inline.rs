@@ -64,7 +64,9 @@ impl Drop for CallerRun<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(lane) = self.lane {
-            self.executor.lock().lanes().map(|lanes| lanes.end_running(lane));
+            if let Some(lanes) = self.executor.lock().lanes() {
+                lanes.end_running(lane);
+            }
         }
     }
 }
@@ -123,12 +125,16 @@ fn run_on_spare_stack(executor: &Executor, run: impl FnOnce() + Send) {
             stack::note_start(SPARE_STACK);
             current::belong_to(executor.address(), true);
             nesting.adopt();
-            run.take().map(|run| run());
+            if let Some(run) = run.take() {
+                run();
+            }
         };
         let builder = std::thread::Builder::new()
             .name(name)
             .stack_size(SPARE_STACK + own_size + stack::RESERVE);
         drop(builder.spawn_scoped(scope, stand_in).map(|thread| thread.join()));
     });
-    run.map(|run| run());
+    if let Some(run) = run {
+        run();
+    }
 }

@@ -226,7 +226,9 @@ impl<'a> Locked<'a> {
     }
 
     pub(super) fn add_waiter(&mut self, waiter: Waiter) -> WaiterId {
-        self.lanes().map(|lanes| lanes.set_waiter(waiter.ticket.lane, true));
+        if let Some(lanes) = self.lanes() {
+            lanes.set_waiter(waiter.ticket.lane, true);
+        }
         if self.waiters.is_empty() {
             let freed = self.places().freed();
             self.waiters.batch_due_at =
@@ -237,7 +239,9 @@ impl<'a> Locked<'a> {
 
     pub(super) fn remove_waiter(&mut self, id: WaiterId) -> Option<Waiter> {
         let waiter = self.waiters.remove(id)?;
-        self.lanes().map(|lanes| lanes.set_waiter(id.0, false));
+        if let Some(lanes) = self.lanes() {
+            lanes.set_waiter(id.0, false);
+        }
         Some(waiter)
     }
 

@@ -115,7 +115,9 @@ impl Executor {
         if lanes::Lanes::are_needed_by(settings) {
             pool.ensure_lanes();
         }
-        pool.lanes().map(|lanes| lanes.configure(settings));
+        if let Some(lanes) = pool.lanes() {
+            lanes.configure(settings);
+        }
         pool.alarms.configure(settings);
         let prestarted =
             if settings.prestart && !pool.is_closed() { settings.core_threads } else { 0 };

@@ -206,8 +206,8 @@ fn a_place_that_frees_while_the_policy_thinks_is_taken() {
 #[test]
 fn nesting_on_a_small_stack_is_refused_before_that_overflows() {
     fn nest(pool: Pool) -> Cause {
-        let (again, room) = (pool.clone(), std::hint::black_box([0u8; 2048]));
-        let inner = pool.submit(move || (nest(again), room).0);
+        let (again, _frame) = (pool.clone(), std::hint::black_box([0u8; 8192]));
+        let inner = pool.submit(move || nest(again));
         inner.map_or_else(|refused| refused.cause().clone(), |handle| handle.join().unwrap())
     }
     let pool =

@@ -30,7 +30,11 @@ impl Sleeper {
 
     /// Sleeps until it is woken, or the deadline.
     pub(crate) fn sleep(&self, deadline: Option<Instant>) {
-        while !self.is_woken.load(Acquire) && park_until(deadline) {}
+        while !self.is_woken.load(Acquire) {
+            if !park_until(deadline) {
+                return;
+            }
+        }
     }
 
     /// Call once the pool's lock is released, or the worker would wake only to wait for it.

@@ -24,6 +24,9 @@ const CHUNKS_PER_THREAD: usize = 8;
 /// An input that takes this long for an item is worth less than the results that are ready.
 const SLOW_INPUT: Nanos = 50 * MICROSECOND;
 
+/// A chunk, and where to find its task if that was queued.
+type Started<A, T> = (Arc<Chunk<A, T>>, Option<TaskId>);
+
 /// The results of [`Pool::map`] or [`Scope::map`](super::Scope::map), as they are asked for.
 ///
 /// Nothing happens until the first call to `next`. The input is then read on the calling thread, a
@@ -51,7 +54,7 @@ pub struct Map<'scope, I: Iterator, F, T> {
     /// An item that was too late for the last chunk.
     left_over: Option<I::Item>,
     /// The chunks whose results have not been taken, oldest first.
-    window: VecDeque<(Arc<Chunk<I::Item, T>>, Option<TaskId>)>,
+    window: VecDeque<Started<I::Item, T>>,
     most_chunks: usize,
     results: std::vec::IntoIter<Result<T, TaskError>>,
     is_ordered: bool,
@@ -150,7 +153,9 @@ where
         chunk.seal();
         reading += now() - began;
         self.time_to_read = reading / count as u64;
-        submitted.err().map(|task| self.spawner.run_here(task));
+        if let Err(task) = submitted {
+            self.spawner.run_here(task);
+        }
     }
 
     /// The position of a chunk whose results may be given. `None` if the window is empty, or if none

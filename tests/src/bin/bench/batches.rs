@@ -38,7 +38,7 @@ pub(crate) fn races(bench: &Bench) {
 /// rayon's bridge does not keep the order, which is to its advantage.
 fn map(bench: &Bench, nanos: u64, machine: Machine) {
     let work = Work::of(Duration::from_nanos(nanos));
-    let f = move |number: u64| black_box(number + black_box(work.compute()) * 0);
+    let f = move |number: u64| black_box((number, work.compute())).0;
     let time = |count: u64, sum: &dyn Fn() -> u64| {
         let started = Instant::now();
         assert_eq!(sum(), count * (count - 1) / 2);
