@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use super::Executor;
+use super::threads::current;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Held {
@@ -36,6 +37,26 @@ pub(super) fn this_thread_holds(executor: &Executor, what: Held) -> bool {
     HELD.try_with(|held| held.borrow().contains(&(executor.address(), what))).unwrap_or(false)
 }
 
+/// All that a thread is to any pool, for another thread that carries on in its stead.
+pub(super) struct Roles {
+    held: Vec<(usize, Held)>,
+    owner: (usize, bool),
+}
+
+impl Roles {
+    pub(super) fn of_this_thread() -> Self {
+        Self {
+            held: HELD.try_with(|held| held.borrow().clone()).unwrap_or_default(),
+            owner: current::owner(),
+        }
+    }
+
+    pub(super) fn adopt(self) {
+        HELD.set(self.held);
+        current::belong_to(self.owner.0, self.owner.1);
+    }
+}
+
 /// Keeps a pool taking the tasks of an open scope, even once it has been shut down.
 pub(crate) struct ScopeHold<'a> {
     executor: &'a Executor,
@@ -61,6 +82,8 @@ impl<'a> ScopeHold<'a> {
 
 impl Drop for ScopeHold<'_> {
     fn drop(&mut self) {
-        self.executor.lock().open_scopes -= 1;
+        if !self.executor.is_forked() {
+            self.executor.lock().open_scopes -= 1;
+        }
     }
 }

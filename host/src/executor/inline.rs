@@ -5,12 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Executor;
 use super::admission;
-use super::holds::{Held, Holding};
+use super::holds::{Held, Holding, Roles};
 use super::lanes::room::Room;
 use super::queue::{Entry, LaneId, TaskId};
 use super::removal::GroupSearch;
 use super::request::Request;
-use super::threads::current;
 use crate::stats::Counter;
 use crate::task::cancel::{Nesting, run_nested};
 use crate::task::{Ending, Lost, Outcome, Task};
@@ -51,7 +50,8 @@ impl<'a> CallerRun<'a> {
     pub(crate) fn run(self, task: Task) {
         let (executor, deadline, mut ending) = (self.executor, self.deadline, Ending::default());
         executor.counters.add(Counter::RanOnCaller, 1);
-        let holding = self.has_cap.then(|| Holding::begin(executor, Held::Cap));
+        let holding =
+            self.has_cap.then(|| (Holding::begin(executor, Held::Cap), stack::Assumed::begin()));
         run_nested(&executor.context, deadline, || task.run(&mut ending));
         drop((holding, self));
         if ending.was_cancelled || has_passed(deadline) {
@@ -63,10 +63,10 @@ impl<'a> CallerRun<'a> {
 impl Drop for CallerRun<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(lane) = self.lane {
-            if let Some(lanes) = self.executor.lock().lanes() {
-                lanes.end_running(lane);
-            }
+        if let Some(lane) = self.lane
+            && let Some(lanes) = self.executor.lock().lanes()
+        {
+            lanes.end_running(lane);
         }
     }
 }
@@ -117,13 +117,14 @@ fn run_inside_another(executor: &Executor, task: Task, deadline: Nanos) {
 #[cold]
 fn run_on_spare_stack(executor: &Executor, run: impl FnOnce() + Send) {
     let (nesting, mut run) = (Nesting::of_this_thread(), Some(run));
+    let roles = Roles::of_this_thread();
     let name = std::thread::current().name().unwrap_or_default().to_owned();
     let own_size =
         executor.lock_without_settling().settings.stack_size.unwrap_or_else(stack::default_size);
     std::thread::scope(|scope| {
         let stand_in = || {
             stack::note_start(SPARE_STACK);
-            current::belong_to(executor.address(), true);
+            roles.adopt();
             nesting.adopt();
             if let Some(run) = run.take() {
                 run();

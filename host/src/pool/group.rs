@@ -203,10 +203,14 @@ impl<E: Send + 'static> Group<E> {
     /// it, and at once gets [`TaskError::WaitsForItself`], numbered `u64::MAX`.
     pub fn wait(self) -> Result<(), Failures<E>> {
         let shared = &self.shared;
-        self.refuse_to_wait_for_itself()?;
-        if shared.executor().is_own_worker() {
+        self.refuse_endless_wait()?;
+        if let Some(executor) = self.pool.inner().executor_of_this_worker() {
             let mut search = shared.search();
-            shared.tasks.wait_helping(|| inline::help_with_group(shared.executor(), &mut search));
+            // A pool that tasks are forwarded to numbers them in its own way.
+            if !std::ptr::eq(&*executor, shared.executor()) {
+                search.next_number = 0;
+            }
+            shared.tasks.wait_helping(|| inline::help_with_group(&executor, &mut search));
         } else {
             drive(shared.tasks.wait(Mode::Blocking));
         }
@@ -219,16 +223,20 @@ impl<E: Send + 'static> Group<E> {
     ///
     /// As for `wait`.
     pub async fn wait_async(self) -> Result<(), Failures<E>> {
-        self.refuse_to_wait_for_itself()?;
+        self.refuse_endless_wait()?;
         self.shared.tasks.wait(Mode::Async).await;
         self.take_failures()
     }
 
-    fn refuse_to_wait_for_itself(&self) -> Result<(), Failures<E>> {
-        if self.shared.stopped.encloses_this_thread() {
-            return Err(Failures(vec![(u64::MAX, Failure::Task(TaskError::WaitsForItself))]));
-        }
-        Ok(())
+    fn refuse_endless_wait(&self) -> Result<(), Failures<E>> {
+        let why = if self.shared.stopped.encloses_this_thread() {
+            TaskError::WaitsForItself
+        } else if self.shared.executor().is_forked() && !self.shared.tasks.is_finished() {
+            TaskError::Cancelled
+        } else {
+            return Ok(());
+        };
+        Err(Failures(vec![(u64::MAX, Failure::Task(why))]))
     }
 
     fn take_failures(&self) -> Result<(), Failures<E>> {

@@ -114,6 +114,14 @@ impl PoolInner {
         self.siblings.load().get(name)?.upgrade()
     }
 
+    /// This pool's executor or one that it forwards to, if this thread is one of its workers.
+    pub(super) fn executor_of_this_worker(&self) -> Option<Arc<Executor>> {
+        let plan = self.plan();
+        let targets =
+            plan.chain.links.iter().filter_map(|link| self.sibling(link.forwards_to.as_ref()?));
+        std::iter::once(Arc::clone(&self.executor)).chain(targets).find(|it| it.is_own_worker())
+    }
+
     /// What a task submitted from this thread takes along. A job's runtime is its handler's.
     #[inline]
     pub(super) fn context(&self, kind: Kind) -> Context {

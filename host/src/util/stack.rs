@@ -29,6 +29,23 @@ pub(crate) fn is_low() -> bool {
     BOUNDS.get().is_some_and(|(start, allowed)| start.abs_diff(position()) > allowed)
 }
 
+/// Until it is dropped, allows a thread whose stack is not known a little of it for nesting.
+pub(crate) struct Assumed(Option<(usize, usize)>);
+
+impl Assumed {
+    pub(crate) fn begin() -> Self {
+        let known = BOUNDS.get();
+        BOUNDS.set(known.or(Some((position(), 4 * RESERVE))));
+        Self(known)
+    }
+}
+
+impl Drop for Assumed {
+    fn drop(&mut self) {
+        BOUNDS.set(self.0);
+    }
+}
+
 #[inline(never)]
 fn position() -> usize {
     let local = 0u8;

@@ -287,3 +287,37 @@ fn a_map_of_a_stopped_pool_gives_an_error_for_each_item() {
     pool.shutdown();
     assert_eq!(Vec::from_iter(pool.map(0..3, |number| number)), vec![Err(TaskError::Cancelled); 3]);
 }
+
+#[test]
+fn a_freed_place_passes_through_thousands_of_nested_scopes() {
+    fn descend(pool: &Pool, depth: u32, at_the_bottom: &(dyn Fn() + Sync)) {
+        let deeper =
+            || if depth == 0 { at_the_bottom() } else { descend(pool, depth - 1, at_the_bottom) };
+        pool.scope(|s| s.spawn(deeper)).unwrap();
+    }
+    let pool = pool("core_threads = 2\nqueue_capacity = 0\nstack_size = '64KiB'");
+    let gate = Gate::hold(&pool);
+    descend(&pool, 3000, &|| {
+        gate.open();
+        eventually(|| pool.stats().completed == 1);
+        // It gets the place only once every list has passed it on.
+        eventually(|| !pool.is_full());
+    });
+}
+
+#[test]
+fn a_map_on_a_full_pools_worker_goes_on_after_its_input_panics() {
+    let pool = pool("core_threads = 1\nqueue_capacity = 0");
+    let own = pool.clone();
+    let results = pool.submit(move || {
+        let mut map = own.map(
+            (0..5000).inspect(|number| _ = (number % 1000 == 999).then(quiet_panic::<()>)),
+            |it| it,
+        );
+        let next = || (0..).find_map(|_| catch_unwind(AssertUnwindSafe(|| map.next())).ok())?;
+        std::iter::from_fn(next)
+            .map(Result::unwrap)
+            .eq((0..5000).filter(|number| number % 1000 != 999))
+    });
+    assert_eq!(results.unwrap().join(), Ok(true));
+}

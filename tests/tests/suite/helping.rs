@@ -154,3 +154,13 @@ fn wait_idle_returns_once_every_task_has_ended_and_been_counted() {
         assert_eq!(waiting.finish(), Ok(()));
     }
 }
+
+#[test]
+fn a_worker_helps_with_a_groups_task_that_was_forwarded_to_it() {
+    let pools = "[pools.b]\ncore_threads = 1\n[pools.a]\ncore_threads = 1\nqueue_capacity = 0\npolicy = { name = 'forward', pool = 'b' }";
+    let pools = brimful::Pools::from_toml(pools).unwrap();
+    let [a, b] = ["a", "b"].map(|name| pools.get(name).unwrap());
+    let (_gate, group) = (Gate::hold(&a), a.group::<()>());
+    let waited = b.submit(move || (group.spawn(|| Ok(())).unwrap(), group.wait()));
+    assert_eq!(waited.unwrap().join(), Ok((Placement::Forwarded, Ok(()))));
+}

@@ -233,7 +233,11 @@ fn every_task_ends_once_and_every_place_comes_back() {
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_over.load(SeqCst) {});
+            scope.spawn(|| {
+                while !is_over.load(SeqCst) {
+                    std::hint::spin_loop();
+                }
+            });
         }
         let soak = scope.spawn(|| {
             let (mut calls, mut reported) = (0, Duration::ZERO);

@@ -21,6 +21,11 @@ pub(crate) fn belong_to(executor: usize, is_worker: bool) {
     IS_WORKER.with(|flag| flag.set(is_worker));
 }
 
+/// What [`belong_to`] was last given.
+pub(crate) fn owner() -> (usize, bool) {
+    (OWNER.with(Cell::get), IS_WORKER.with(Cell::get))
+}
+
 #[inline]
 pub(crate) fn belongs_to(executor: usize) -> bool {
     OWNER.with(Cell::get) == executor

@@ -77,6 +77,12 @@ impl<A, T> Chunk<A, T> {
         Output { results: std::mem::take(&mut output.results), time: output.time }
     }
 
+    /// For a forked child, in which no worker will end it. It counts as one item that was cancelled.
+    pub(super) fn give_up(&self) {
+        *lock(&self.output) = Output { results: vec![Err(TaskError::Cancelled)], time: None };
+        self.done.set();
+    }
+
     fn take_items(&self) -> Vec<A> {
         lock_brief(&self.items).take().unwrap_or_default()
     }

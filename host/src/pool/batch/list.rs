@@ -5,6 +5,7 @@
 //! newest. And while it has tasks, the list waits in line for room like any caller, and gives each
 //! place that it gets to the oldest, so none of them waits while a thread is idle.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -121,10 +122,36 @@ impl List {
     }
 }
 
-/// The list's turn in the line has come.
+thread_local! {
+    /// While this thread serves one list's turn, the lists whose turns have come meanwhile.
+    static DUE: RefCell<Option<VecDeque<Arc<Batch>>>> = const { RefCell::new(None) };
+}
+
+/// The list's turn in the line has come. One with no use for its place passes that to the next, and
+/// there may be as many as scopes are nested deep, so they are served in a loop and not by recursion.
 impl Wake for Batch {
     fn wake(self: Arc<Self>) {
-        let Some(mut wait) = lock_brief(&self.list.state).in_line.take() else { return };
-        self.list.move_to_pool(&self, wait.poll(Waker::noop()));
+        let add = |due: &RefCell<Option<VecDeque<_>>>| {
+            let mut due = due.borrow_mut();
+            let is_outermost = due.is_none();
+            due.get_or_insert_default().push_back(Arc::clone(&self));
+            is_outermost
+        };
+        match DUE.try_with(add) {
+            Ok(true) => {
+                while let Some(batch) = DUE.with_borrow_mut(|due| due.as_mut()?.pop_front()) {
+                    take_turn(&batch);
+                }
+                DUE.set(None);
+            }
+            Ok(false) => {}
+            // The thread is ending.
+            Err(_) => take_turn(&self),
+        }
     }
+}
+
+fn take_turn(batch: &Arc<Batch>) {
+    let Some(mut wait) = lock_brief(&batch.list.state).in_line.take() else { return };
+    batch.list.move_to_pool(batch, wait.poll(Waker::noop()));
 }

@@ -56,6 +56,8 @@ pub struct Map<'scope, I: Iterator, F, T> {
     /// The chunks whose results have not been taken, oldest first.
     window: VecDeque<Started<I::Item, T>>,
     most_chunks: usize,
+    /// The task of the newest chunk, if this is a worker and the pool had no room for it.
+    unsubmitted: Option<ChunkTask<I::Item, F, T>>,
     results: std::vec::IntoIter<Result<T, TaskError>>,
     is_ordered: bool,
     chunk_size: usize,
@@ -76,6 +78,7 @@ impl<'scope, I: Iterator, F, T> Map<'scope, I, F, T> {
             has_input: true,
             left_over: None,
             window: VecDeque::new(),
+            unsubmitted: None,
             most_chunks: threads * CHUNKS_PER_THREAD.min(2 + queue_capacity),
             results: Vec::new().into_iter(),
             is_ordered: true,
@@ -102,6 +105,9 @@ where
     /// Gets the next chunk's results, and returns `false` if there are no more.
     fn take_results(&mut self) -> bool {
         let at = loop {
+            if let Some(task) = self.unsubmitted.take() {
+                self.spawner.run_here(task);
+            }
             if self.time_to_read >= SLOW_INPUT
                 && let Some(at) = self.wait_for_chunk(Some(self.patience()))
             {
@@ -141,8 +147,9 @@ where
         let chunk = Chunk::new(first, self.chunk_size);
         let task = ChunkTask { chunk: Arc::clone(&chunk), mapper: Arc::clone(&self.mapper) };
         let submitted = self.spawner.submit(task);
-        // It joins the window first, so that it is cancelled with the rest if the input panics.
+        // It joins the window first, so that it is not lost if the input panics.
         self.window.push_back((Arc::clone(&chunk), submitted.as_ref().ok().copied().flatten()));
+        self.unsubmitted = submitted.err();
 
         let (began, mut count) = (now(), 1);
         while count < self.chunk_size && self.left_over.is_none() {
@@ -153,9 +160,6 @@ where
         chunk.seal();
         reading += now() - began;
         self.time_to_read = reading / count as u64;
-        if let Err(task) = submitted {
-            self.spawner.run_here(task);
-        }
     }
 
     /// The position of a chunk whose results may be given. `None` if the window is empty, or if none
@@ -167,6 +171,11 @@ where
             return find();
         }
         let executor = self.spawner.batch().executor();
+        if executor.is_forked() {
+            candidates()
+                .filter(|(chunk, _)| !chunk.done.is_set())
+                .for_each(|(chunk, _)| chunk.give_up());
+        }
         if executor.is_own_worker() {
             // Its own oldest chunks first, and while those run elsewhere, its later ones.
             let queued =

@@ -102,12 +102,15 @@ impl Batch {
             Duration::MAX,
         )) {
             Some(answer) => answer.map_err(|refusal| self.count_refusal(refusal)),
-            None => {
-                self.executor().counters().add(Counter::Accepted, 1);
-                self.executor().count_ending(Outcome::Expired, &Ending::default());
-                Err(Lost::Expired)
-            }
+            None => Err(self.count_expiry()),
         }
+    }
+
+    /// For a task whose deadline came before it had a place.
+    fn count_expiry(&self) -> Lost {
+        self.executor().counters().add(Counter::Accepted, 1);
+        self.executor().count_ending(Outcome::Expired, &Ending::default());
+        Lost::Expired
     }
 
     pub(super) fn count_refusal(&self, refusal: Refusal) -> Lost {
@@ -127,6 +130,11 @@ impl Batch {
 
     /// Blocks until every task has been dropped. One of the pool's workers runs them meanwhile.
     pub(super) fn wait(self: &Arc<Self>) -> Result<(), ScopeError> {
+        if self.executor().is_forked() {
+            // This process has no thread that could run, or be running, a task that is left.
+            (!self.tasks.is_finished()).then(|| self.record(TaskError::Cancelled));
+            return lock(&self.error).take().map_or(Ok(()), Err);
+        }
         if self.executor().is_own_worker() {
             let mut search = GroupSearch {
                 group: self.address(),
@@ -159,11 +167,15 @@ impl Batch {
         // The clock is read after 1, 2, 4 and so on, and then after every 32.
         let mut tasks_to_next_look = 1;
         for count in 1.. {
-            if executor.is_cancelled() || has_passed(deadline) {
+            if executor.is_cancelled() {
                 break;
             }
             let Some(task) = self.list.pop_newest(self, |task| task) else { break };
             let mut ending = Ending::default();
+            if has_passed(deadline) {
+                task.abandon(self.count_expiry());
+                continue;
+            }
             match task.run(&mut ending) {
                 Outcome::Completed => completed += 1,
                 outcome => {
