@@ -9,8 +9,8 @@ use brimful_core::store::Rest;
 
 const FASTEST_POLL: Duration = Duration::from_millis(8);
 const SLOWEST_POLL: Duration = Duration::from_millis(200);
-/// How many of a lone caller's jobs one claim may gather.
-const GATHERED: usize = 6;
+/// How many of a lone caller's jobs one claim may gather, unless a poll is due first.
+const GATHERED: usize = 12;
 
 pub(super) struct Polling {
     /// How many jobs are known to be ready; `usize::MAX` if the last claim may have left some.
