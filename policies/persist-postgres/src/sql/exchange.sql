@@ -61,7 +61,8 @@ BEGIN
                  u (kind, tenant, key, due));
         PERFORM brimful_lock_keys(v_keys);
     END IF;
-    IF cardinality(v_named) > 0 THEN
+    -- Inserts alone, with no keys, meet their rows in order of id without this.
+    IF cardinality(v_named) > cardinality(p_new_ids) OR v_keys IS NOT NULL THEN
         SELECT array_agg(job.ctid) FILTER (WHERE job.token = named.token) INTO v_rows
         FROM (SELECT * FROM unnest(v_named, p_done_tokens) u (id, token) ORDER BY id) named,
         LATERAL (SELECT ctid, token FROM brimful_jobs
