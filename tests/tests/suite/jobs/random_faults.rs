@@ -1,7 +1,8 @@
 //! Two instances go through random faults, and every promise about jobs is checked after each round.
 //!
 //! `BRIMFUL_FAULT_SECONDS=600` makes the test that long, and `BRIMFUL_FAULT_SEED` picks other faults.
-//! The seed fixes the faults and the jobs, but not how the processes interleave.
+//! The seed fixes the faults and the jobs, but not how the processes interleave. On a machine so busy
+//! that a job cannot start within 300 ms of its claim, set `BRIMFUL_FAULT_SLOWNESS` to 4 or so.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
@@ -18,10 +19,23 @@ use crate::support::Site;
 
 on_both_stores![no_promise_is_broken];
 
-const LEASE: Duration = Duration::from_millis(300);
-const KEYS: &str = "core_threads = 2\nmax_threads = 4\nqueue_capacity = 100\nlease = '300ms'\n\
-                    job_timeout = '400ms'\nshutdown_timeout = '300ms'\n\
-                    retry = { attempts = 6, backoff = '5ms', max_backoff = '20ms' }";
+/// How many times longer than usual the lease and the timeouts are.
+fn slowness() -> u32 {
+    extent("BRIMFUL_FAULT_SLOWNESS", 1) as u32
+}
+
+fn lease() -> Duration {
+    Duration::from_millis(300) * slowness()
+}
+
+fn keys() -> String {
+    let lease = lease().as_millis();
+    format!(
+        "core_threads = 2\nmax_threads = 4\nqueue_capacity = 100\nlease = '{lease}ms'\n\
+         job_timeout = '{lease}ms'\nshutdown_timeout = '{lease}ms'\n\
+         retry = {{ attempts = 6, backoff = '5ms', max_backoff = '20ms' }}"
+    )
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -75,7 +89,7 @@ struct Trial {
 
 impl Trial {
     fn new(backend: Backend, mode: &str, random: Rng) -> Self {
-        let site = backend.site(mode, KEYS);
+        let site = backend.site(mode, &keys());
         drop(site.jobs_pool());
         let (acts, owed, succeeded, starts, ids) = Default::default();
         let (instances, has_crashed) = (Vec::new(), false);
@@ -106,7 +120,7 @@ impl Trial {
         self.dispatch_a_mixture();
         self.pause();
         // By now, whatever an earlier round left claimed has lapsed.
-        sleep(LEASE);
+        sleep(lease());
         self.stop_all();
 
         let stored = self.check(&format!("{fault:?}"));
@@ -120,9 +134,13 @@ impl Trial {
     fn drain(&mut self) {
         let began = Instant::now();
         while self.site.stored().iter().any(|job| job.state != JobState::Dead) {
-            assert!(began.elapsed() < PATIENCE, "it never drained: {:#?}", self.site.stored());
+            assert!(
+                began.elapsed() < PATIENCE * slowness(),
+                "it never drained: {:#?}",
+                self.site.stored()
+            );
             self.keep_two_running();
-            sleep(LEASE);
+            sleep(lease());
             // Hung handlers may have taken all of its threads.
             if self.random.u8(..4) == 0 {
                 self.end_one(|instance| _ = instance.finish());
