@@ -96,9 +96,7 @@ impl<'a> Claims<'a> {
     }
 
     pub(super) fn may_ever_claim(&self) -> bool {
-        self.shared.replays
-            && !self.executor.is_closed()
-            && !self.jobs.registry.handlers().is_empty()
+        self.shared.replays && !self.executor.is_closed() && self.jobs.has_handlers()
     }
 
     /// The claim to make now, if any.
@@ -167,10 +165,13 @@ impl<'a> Claims<'a> {
         for job in claimed {
             let Some(handler) = handlers.named(&job.kind) else { continue };
             let held = Lease { id: job.id, token: claim.token };
-            // A store that counts no lapses has counted each as an attempt.
-            let uncounted =
-                if job.lapsed && !claim.defer_start { job.attempts.saturating_sub(1) } else { 0 };
-            let lapses = job.lapses.max(uncounted);
+            if job.lapsed {
+                // A slow store can let this pool's own claim lapse, while the job still runs here.
+                self.lose(&Vec::from_iter(
+                    self.held.keys().filter(|old| old.id == job.id).copied(),
+                ));
+            }
+            let lapses = if claim.defer_start { job.lapses } else { self.guess_lapses(&job) };
             if let Some(rest) = self.reason_not_to_run(&job, lapses) {
                 self.polling.expect(&rest);
                 changes.end(held, ClaimEnd::Rests(rest), None);
@@ -203,6 +204,13 @@ impl<'a> Claims<'a> {
             let due = lease.start + (lease.end - lease.start) / 3;
             self.renew_at = Some(self.renew_at.map_or(due, |planned| planned.min(due)));
         }
+    }
+
+    /// For a store that counts no lapses, but charges an attempt for each. Ordinary failures look the
+    /// same, so the job is never given up before it has had its attempts and one free lapse.
+    fn guess_lapses(&self, job: &Claimed) -> u32 {
+        let used = if job.lapsed { job.attempts.saturating_sub(1) } else { 0 };
+        if used > self.shared.settings.load().retry.attempts { used } else { used.min(2) }
     }
 
     /// How a job that has just been claimed is to rest instead of running, if it is.

@@ -22,8 +22,9 @@ use super::backoff::{Backoff, FIRST_PAUSE};
 use super::changes::Changes;
 use super::claims::Claims;
 use super::inserts::{Inserts, Owners};
+use super::run::Times;
 use super::shared::{Jobs, OpenStore};
-use super::writes::{Event, Flush, Insert, Owner, STORE_TIMEOUT};
+use super::writes::{Event, Flush, Insert, STORE_TIMEOUT};
 use crate::executor::Executor;
 use crate::stats::Counter;
 use crate::util::clock::{NEVER, has_passed};
@@ -153,7 +154,8 @@ impl<'a> Engine<'a> {
 
         let mut batch = Batch::default();
         batch.claim = may_claim.then(|| self.claims.next_claim(now)).flatten();
-        batch.renew = self.claims.due_for_renewal(now);
+        // Reading the gauge may have taken a while.
+        batch.renew = self.claims.due_for_renewal(Instant::now());
         let has_work = !inserts.is_empty()
             || batch.claim.is_some()
             || !batch.renew.is_empty()
@@ -169,7 +171,9 @@ impl<'a> Engine<'a> {
     }
 
     fn next_due(&self) -> Option<Instant> {
-        let watches_runs = self.claims.holds_any() || self.jobs.timeout() != NEVER;
+        let watches_runs = self.claims.holds_any()
+            || self.jobs.timeout() != NEVER
+            || matches!(self.life, Life::Closing(_));
         let sweep_at = watches_runs.then_some(self.sweep_at);
         let exchange_at = match &self.health {
             Health::Failing(backoff) => Some(backoff.until),
@@ -212,11 +216,9 @@ impl<'a> Engine<'a> {
         self.sweep_at = now + SWEEP_EVERY;
         self.claims.sweep(&mut self.changes);
         let time_out = |id, kind: &str| self.jobs.time_out(id, kind, 1);
-        for (job, run) in
-            self.jobs.take_back_from_memory(self.shared, |t| has_passed(t.timeout), time_out)
-        {
-            self.claims.keep_out(job.id, run);
-            self.shared.writes.save(job);
+        let is_late = |times: Times| has_passed(times.timeout);
+        for (id, run) in self.jobs.take_back_from_memory(self.shared, is_late, time_out, None) {
+            self.claims.keep_out(id, run);
         }
     }
 
@@ -224,9 +226,7 @@ impl<'a> Engine<'a> {
     fn save_running_jobs(&mut self, flush: &Arc<Flush>) {
         self.claims.release_all(&mut self.changes);
         self.changes.hold(Arc::clone(flush));
-        let taken = self.jobs.take_back_from_memory(self.shared, |_| true, |_, _| interrupted());
-        let insert = |(job, _)| Insert { job, owner: Owner::Pool(Some(Arc::clone(flush))) };
-        self.inserts.put_first(taken.into_iter().map(insert).collect());
+        self.jobs.take_back_from_memory(self.shared, |_| true, |_, _| interrupted(), Some(flush));
     }
 
     fn read_gauge(&mut self, now: Instant) {
@@ -342,6 +342,12 @@ impl<'a> Engine<'a> {
     fn try_to_finish(&mut self) -> bool {
         match self.life {
             Life::Serving => return false,
+            // The workers have gone, but a job may still be running on its caller.
+            _ if !lock(&self.shared.in_memory).is_empty() => return false,
+            // A store that is full can still take the results of claims.
+            _ if self.changes.send_at().is_some() && !matches!(self.health, Health::Failing(_)) => {
+                return false;
+            }
             Life::Closing(give_up_at) => {
                 let is_stuck =
                     matches!(self.health, Health::Failing(_)) || self.inserts.is_held_up();

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use brimful_core::JobId;
 use brimful_core::abi::panics::contain;
-use brimful_core::store::{NewJob, Rest};
+use brimful_core::store::Rest;
 
 use super::attempt::{Attempt, Failure, Lane, interrupted};
 use super::handlers::watched;
@@ -16,8 +16,10 @@ use super::payload::Storable;
 use super::run::{Phase, Run, Times};
 use super::saving::QUEUED_AT_SHUTDOWN;
 use super::shared::{InMemory, Jobs, OpenStore};
+use super::writes::{Flush, Insert, Owner};
 use crate::task::cancel::CancelFlag;
 use crate::task::{Ending, Kind, Lost, Notice, Outcome, Work};
+use crate::util::background::spawn_or_run;
 use crate::util::clock::{NEVER, now};
 use crate::util::sync::lock;
 
@@ -75,8 +77,10 @@ impl Jobs {
         let pass = store.replays.then(Pass::shared);
         if store.is_stopping() || matches!(pass, Some(None)) {
             let reason = if store.is_stopping() { QUEUED_AT_SHUTDOWN } else { "deferred" };
-            self.save(&job, new_id(), &lane, Rest::new(reason));
-            return Outcome::Cancelled;
+            // A job that runs on its caller may find the store closed already, and then has to run.
+            if store.writes.save(self.record(store, &job, new_id(), &lane, Rest::new(reason))) {
+                return Outcome::Cancelled;
+            }
         }
         let run = Arc::new(Run::new(None));
         let times = run.begin(pass.flatten(), self.timeout()).expect("nobody else has the run yet");
@@ -120,27 +124,34 @@ impl Jobs {
         self.save(job, new_id(), lane, Rest::new(reason));
     }
 
-    /// Takes the `wanted` running jobs from their handlers, and gives what to store for each.
+    /// Takes the `wanted` running jobs from their handlers and has them saved, ahead of any others.
+    /// Each holds `flush` until it is.
     pub(super) fn take_back_from_memory(
-        &self,
+        self: &Arc<Self>,
         store: &OpenStore,
         wanted: impl Fn(Times) -> bool,
         rest: impl Fn(JobId, &str) -> Rest,
-    ) -> Vec<(NewJob, Arc<Run>)> {
+        flush: Option<&Arc<Flush>>,
+    ) -> Vec<(JobId, Arc<Run>)> {
         let is_wanted = |phase| matches!(phase, Phase::Running(times) if wanted(times));
         let is_taken =
             |running: &&Arc<InMemory<dyn Storable>>| running.run.take_back(is_wanted).is_some();
         let taken: Vec<_> = lock(&store.in_memory).iter().filter(is_taken).cloned().collect();
-        let record = |running: &Arc<InMemory<dyn Storable>>| {
-            let (id, job) = (*running.id.get_or_init(new_id), &running.job);
-            (
-                self.record(store, job, id, &running.lane, rest(id, job.kind())),
-                Arc::clone(&running.run),
-            )
+        let save = |running: Arc<InMemory<dyn Storable>>| {
+            let (id, run) = (*running.id.get_or_init(new_id), Arc::clone(&running.run));
+            let rest = rest(id, running.job.kind());
+            let (jobs, flush, usage) =
+                (Arc::clone(self), flush.cloned(), store.writes.expect_job());
+            // Encoding may need a lock that the stuck handler holds, so the store's thread must not.
+            spawn_or_run("brimful-save".into(), move || {
+                let store = jobs.store.wait();
+                let job = jobs.record(store, &running.job, id, &running.lane, rest);
+                store.writes.finish(usage, vec![Insert { job, owner: Owner::Pool(flush) }]);
+                store.writes.wake_store_thread();
+                let _ = contain(|| drop(running));
+            });
+            (id, run)
         };
-        let records = taken.iter().map(record).collect();
-        // A handler that has returned meanwhile leaves its job to be dropped here.
-        taken.into_iter().for_each(|running| _ = contain(|| drop(running)));
-        records
+        taken.into_iter().map(save).collect()
     }
 }

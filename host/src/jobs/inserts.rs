@@ -84,12 +84,6 @@ impl<'a> Inserts<'a> {
         }
     }
 
-    /// Has these accepted jobs go in the next exchange.
-    pub(super) fn put_first(&mut self, inserts: Vec<Insert>) {
-        self.held_up = None;
-        self.shared.writes.finish(Usage::default(), inserts);
-    }
-
     /// Answers each caller, and keeps the accepted jobs that did not go in.
     pub(super) fn conclude(
         &mut self,
@@ -164,7 +158,7 @@ impl<'a> Inserts<'a> {
             batches(|| self.shared.writes.take_accepted()).flatten().collect();
         let usage = Usage::of(&inserts);
         inserts.retain_mut(|Insert { job, .. }| {
-            if job.rest.reason != QUEUED_AT_SHUTDOWN {
+            if job.rest.reason != QUEUED_AT_SHUTDOWN || executor.is_cancelled() {
                 return true;
             }
             self.jobs.counters.add(Counter::Replayed, 1);

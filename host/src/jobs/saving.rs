@@ -53,7 +53,9 @@ impl Jobs {
             self.counters.add(Counter::Stored, 1);
             return Ok(Inserted::Stored(new_id()));
         };
-        if how.unique_key.is_some() && !store.can(Ability::UniqueKeys) {
+        // Without its tenant, a job's key could be taken for another tenant's.
+        let loses_tenant = how.tenant.is_some() && !store.can(Ability::Lanes);
+        if how.unique_key.is_some() && (loses_tenant || !store.can(Ability::UniqueKeys)) {
             return Err(Cause::NoUniqueKeys);
         }
         store.writes.wait_for_room(mode).await?;

@@ -22,6 +22,9 @@ use crate::util::clock::{NEVER, Nanos, nanos};
 use crate::util::sync::lock;
 use crate::wait::{Latch, Mode, after};
 
+/// How many unsaved jobs are worth one more commit when `shutdown_timeout` has ended.
+const FEW_UNSAVED: usize = 1024;
+
 /// One pool's handlers, and the way to its store.
 pub(crate) struct Jobs {
     pub(super) registry: Registry,
@@ -125,6 +128,10 @@ impl Jobs {
         self.registry.handlers().of::<J>().is_some()
     }
 
+    pub(crate) fn has_handlers(&self) -> bool {
+        !self.registry.handlers().is_empty()
+    }
+
     #[inline]
     pub(crate) fn stores_all(&self) -> bool {
         self.stores_all.load(Relaxed)
@@ -188,7 +195,9 @@ impl Jobs {
     /// Takes the running jobs from their handlers, and gives the store one call's time to keep them.
     pub(crate) async fn save_running(&self, mode: Mode) {
         let Some(store) = self.store.get() else { return };
-        if store.holds_claims.load(Relaxed) || !lock(&store.in_memory).is_empty() {
+        // A few jobs that are still unsaved go in the same commit. A long queue would overrun the limit.
+        let has_a_few = (1..=FEW_UNSAVED).contains(&store.writes.unsaved());
+        if has_a_few || store.holds_claims.load(Relaxed) || !lock(&store.in_memory).is_empty() {
             let saved = Arc::<Latch>::default();
             store.writes.report(Event::OutOfTime(Flush(Arc::clone(&saved))));
             saved.wait(mode, after(STORE_TIMEOUT)).await;

@@ -251,6 +251,15 @@ impl WriteQueue {
         take_batch(&mut lock(&self.state).accepted)
     }
 
+    /// Counts an accepted job that is still being encoded, until it is passed to `finish`.
+    pub(super) fn expect_job(&self) -> Usage {
+        let (mut state, usage) =
+            (lock(&self.state), Usage { bytes: size_of::<Insert>(), unsaved: 1 });
+        state.bytes += usage.bytes;
+        state.unsaved += usage.unsaved;
+        usage
+    }
+
     /// Stops counting jobs that were taken, and puts `ahead` at the front of the accepted jobs.
     pub(super) fn finish(&self, taken: Usage, ahead: Vec<Insert>) {
         let mut state = lock(&self.state);

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use brimful_core::store::NewJob;
+
 use super::Pool;
 use super::job_context::JobContext;
 use super::overflow::refuse;
@@ -79,7 +81,7 @@ impl Pool {
     #[inline]
     pub fn dispatch<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
         let key = job.unique_key();
-        if (key.is_some() || !self.inner().jobs.takes_at_once::<J>())
+        if (key.is_some() || !self.takes_at_once::<J>())
             && let Some(answer) = drive(self.store_if_needed(&job, key, None, Mode::Blocking))
         {
             return self.answer(job, answer);
@@ -97,7 +99,7 @@ impl Pool {
     pub async fn dispatch_async<J: Job>(&self, job: J) -> Result<Placement, Rejected<J>> {
         let key = job.unique_key();
         // This is boxed, as every caller would otherwise pay to move a future that few of them need.
-        if (key.is_some() || !self.inner().jobs.takes_at_once::<J>())
+        if (key.is_some() || !self.takes_at_once::<J>())
             && let Some(answer) = Box::pin(self.store_if_needed(&job, key, None, Mode::Async)).await
         {
             return self.answer(job, answer);
@@ -186,12 +188,26 @@ impl Pool {
         Some(stored.map(Placement::from))
     }
 
+    #[inline]
+    fn takes_at_once<J: Job>(&self) -> bool {
+        self.inner().jobs.takes_at_once::<J>() && !self.has_unstorable_label()
+    }
+
+    /// A job with such a label is refused even if it fits, since it may have to be stored later.
+    #[inline]
+    fn has_unstorable_label(&self) -> bool {
+        self.0.label.as_ref().is_some_and(|label| label.name.len() > NewJob::MAX_NAME)
+            && self.inner().jobs.store_replays().is_some()
+    }
+
     fn check_job<J: Job>(&self, request: &Request<'_>, needs_store: bool) -> Result<(), Cause> {
         let pool = self.inner();
         if pool.executor.is_forked() {
             Err(Cause::Forked)
         } else if !request.has_valid_tenant() {
             Err(Cause::TenantTooLong)
+        } else if self.has_unstorable_label() {
+            Err(Cause::NameTooLong("label"))
         } else if !pool.jobs.has_handler::<J>() {
             Err(Cause::UnknownKind)
         } else if pool.executor.is_closed() && !pool.stores_while_draining() {

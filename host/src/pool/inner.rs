@@ -160,7 +160,7 @@ impl PoolInner {
         }
         loop {
             self.executor.await_idle(mode).await;
-            if self.jobs.store_replays().is_none() {
+            if self.jobs.store_replays().is_none() || self.executor.is_forked() {
                 return Ok(());
             }
             self.jobs.await_idle(mode).await;

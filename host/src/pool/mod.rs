@@ -70,11 +70,17 @@ struct Owner(Arc<PoolInner>);
 impl Drop for Owner {
     fn drop(&mut self) {
         self.0.shut_down();
-        match drive(self.0.finish_closing(Mode::Blocking, Instant::now())) {
-            Err(unfinished) if !unfinished.on_own_thread => {
-                tracing::warn!(target: "brimful", "{unfinished}");
-            }
-            _ => {}
+        let Err(unfinished) = drive(self.0.finish_closing(Mode::Blocking, Instant::now())) else {
+            return;
+        };
+        if !unfinished.on_own_thread {
+            tracing::warn!(target: "brimful", "{unfinished}");
+        }
+        // A handler that is still running may yet ask for its pool.
+        if self.0.jobs.has_handlers() {
+            let pool = Arc::clone(&self.0);
+            let outlive_jobs = move || drive(pool.await_termination(Mode::Blocking, None));
+            let _ = std::thread::Builder::new().name("brimful-close".into()).spawn(outlive_jobs);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Small tools that know nothing of pools.
 
+pub(crate) mod background;
 pub(crate) mod clock;
 pub(crate) mod file_stamp;
 pub(crate) mod fork;

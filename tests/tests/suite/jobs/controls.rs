@@ -7,13 +7,14 @@ use std::time::Duration;
 use brimful::store::JobState;
 use brimful::{Cause, Job, JobContext, JobError, Placement};
 use brimful_tests::built::pool;
+use brimful_tests::child::in_own_process;
 use brimful_tests::gate::{Gate, assert_sums, eventually};
 use brimful_tests::scripted::{Act, Scripted};
 use futures_lite::future::block_on;
 
 use super::stores::{Backend, on_both_stores, script};
 use super::{attempts, next};
-use crate::support::{Numbered, Polled, assert_mentions};
+use crate::support::{Log, Numbered, Polled, assert_mentions};
 
 on_both_stores![
     a_delayed_job_is_stored_at_once_and_is_not_backlog,
@@ -22,6 +23,8 @@ on_both_stores![
     an_operator_is_told_that_a_dead_jobs_key_is_taken,
     a_snooze_costs_no_attempt,
     a_job_that_times_out_is_released_and_not_started_again_here,
+    a_job_that_is_locked_by_its_stuck_handler_holds_up_no_other,
+    a_death_is_logged_with_the_jobs_id_kind_and_error,
     waiting_until_idle_includes_the_jobs_that_are_due,
 ];
 
@@ -226,4 +229,51 @@ fn a_handler_can_be_called_without_a_dispatch() {
     let error = handle(&Numbered(10), &cx).unwrap_err();
     assert_eq!(error.to_string(), format!("Some(\"acme\") {}", cx.id()));
     assert_eq!(next(&reports).0, 13);
+}
+
+fn a_job_that_is_locked_by_its_stuck_handler_holds_up_no_other(backend: Backend) {
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    struct Guarded(std::sync::Mutex<u8>);
+    impl Job for Guarded {
+        const KIND: &str = "guarded";
+    }
+    let site = backend.site("overflow", "job_timeout = '50ms'\nretry = { attempts = 1 }");
+    let (pool, gate) = (site.jobs_pool(), Gate::default());
+    let wait = gate.task();
+    let registered = pool.register_job(move |job: &Guarded, _| {
+        let _locked = job.0.lock();
+        wait();
+        Ok(())
+    });
+    registered.unwrap();
+    let _reports = attempts(&pool, |_, _| Ok(()));
+    pool.dispatch(Guarded(0.into())).unwrap();
+    eventually(|| pool.stats().jobs_died == 1);
+    id_of(pool.dispatch_after(HOUR, Numbered(1)).unwrap());
+    gate.open();
+    pool.close().unwrap();
+    assert_eq!(site.stored_as(JobState::Dead)[0].rest.reason, "timed-out");
+}
+
+fn a_death_is_logged_with_the_jobs_id_kind_and_error(backend: Backend) {
+    in_own_process(|| {
+        let (log, site) = (Log::install(), backend.site("all", ""));
+        let pool = site.jobs_pool();
+        let _reports = attempts(&pool, |_, _| Err(JobError::permanent("no\x1b[2J paper")));
+        let first = id_of(pool.dispatch(Numbered(0)).unwrap());
+        pool.wait_idle().unwrap();
+        (1..50).for_each(|number| _ = pool.dispatch(Numbered(number)).unwrap());
+        pool.wait_idle().unwrap();
+        let text = log.text();
+        assert_mentions(&text, &[&format!("job {first} of kind `numbered` is dead"), "paper"]);
+        assert!(text.lines().count() < 10 && !text.contains('\x1b'), "{text}");
+    });
+}
+
+#[test]
+fn a_label_that_could_not_be_stored_is_refused_even_if_the_job_fits() {
+    let site = Backend::Sqlite.site("overflow", "");
+    let pool = site.jobs_pool().labelled("l".repeat(513));
+    let _reports = attempts(&pool, |_, _| Ok(()));
+    assert_eq!(pool.dispatch(Numbered(1)).unwrap_err().cause(), &Cause::NameTooLong("label"));
 }

@@ -330,3 +330,31 @@ fn another_writer_that_holds_the_lock_delays_jobs_and_loses_none() {
     writer.execute_batch("COMMIT").unwrap();
     assert_eq!(call.finish().unwrap(), Placement::Stored(next(&reports).2));
 }
+
+#[test]
+fn a_pool_that_claims_its_own_lapsed_job_does_not_start_it_twice() {
+    let flaky = Flaky::new();
+    let lease = std::time::Duration::from_millis(300);
+    let builder = Pool::builder("jobs").core_threads(2).lease(lease).store_jobs(StoreJobs::All);
+    let (pool, gate) = (builder.policy_value(flaky.clone()).build().unwrap(), Gate::default());
+    let wait = gate.task();
+    let _reports = attempts(&pool, move |_, _| {
+        wait();
+        Ok(())
+    });
+    stored(&pool, 1);
+    gate.await_arrivals(1);
+    // A poll that carries no renewal takes longer than the lease.
+    let mut real = flaky.real();
+    flaky.fail(move |batch| {
+        let deadline = Instant::now() + brimful_tests::gate::PATIENCE;
+        if batch.claim.is_some() && batch.renew.is_empty() && batch.settle.is_empty() {
+            eventually(|| {
+                real.list(&Query::first(1), deadline).unwrap().iter().all(|job| !job.claimed)
+            });
+        }
+        None
+    });
+    eventually(|| gate.arrivals() > 1 || flaky.jobs()[0].rest.reason == "still-running");
+    assert_eq!(gate.arrivals(), 1);
+}

@@ -14,6 +14,8 @@ on_both_stores![
     a_handler_may_dispatch_its_next_step_during_a_drain,
     a_job_that_is_still_running_from_memory_is_stored_when_time_runs_out,
     claimed_jobs_are_given_back_in_their_order,
+    a_job_that_fails_on_its_caller_after_the_workers_have_gone_is_stored,
+    a_handler_reaches_its_pool_after_the_last_handle_has_gone,
     a_handler_that_gives_up_because_of_a_stop_keeps_its_attempt,
     closing_from_async_code_leaves_the_saving_to_another_thread,
 ];
@@ -120,4 +122,47 @@ fn closing_from_async_code_leaves_the_saving_to_another_thread(backend: Backend)
     busy.open();
     closing.finish().unwrap();
     assert_eq!(site.stored_as(JobState::Ready).len(), 100);
+}
+
+fn a_job_that_fails_on_its_caller_after_the_workers_have_gone_is_stored(backend: Backend) {
+    let site = backend.site("overflow", "core_threads = 1\nqueue_capacity = 0");
+    let config = std::fs::read_to_string(site.config()).unwrap();
+    site.configure(
+        &config.replace("policy = {", "policy = ['caller-runs', {").replace("' }\n", "' }]\n"),
+    );
+    let pool = site.jobs_pool();
+    let (full, handler) = (Gate::fill(&pool), Gate::default());
+    let wait = handler.task();
+    let _reports = attempts(&pool, move |_, _| {
+        wait();
+        Err(JobError::new("no"))
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(pool.dispatch(Numbered(1)).unwrap(), Placement::RanOnCaller));
+        handler.await_arrivals(1);
+        pool.shutdown();
+        full.open();
+        let has_ended = pool.await_termination(std::time::Duration::from_millis(200));
+        handler.open();
+        assert!(!has_ended, "the store closed under a running job");
+    });
+    pool.close().unwrap();
+    assert_eq!(site.stored().len(), 1);
+}
+
+fn a_handler_reaches_its_pool_after_the_last_handle_has_gone(backend: Backend) {
+    let site = backend.site("overflow", "shutdown_timeout = '1ms'");
+    let (pool, gate) = (site.jobs_pool(), Gate::default());
+    let (wait, (report, reports)) = (gate.task(), mpsc::channel());
+    let registered = pool.register_job(move |_: &Numbered, cx| {
+        wait();
+        Ok(report.send(cx.pool().dispatch(Numbered(2)).is_ok())?)
+    });
+    registered.unwrap();
+    pool.dispatch(Numbered(1)).unwrap();
+    gate.await_arrivals(1);
+    drop(pool);
+    gate.open();
+    assert!(next(&reports));
+    assert_eq!(site.stored().len(), 2);
 }
