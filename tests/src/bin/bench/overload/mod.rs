@@ -155,9 +155,10 @@ fn run(bench: &Bench, row: &Row) {
     }
 }
 
-/// Thread time is counted between `counted_from` and the last arrival.
+/// Thread time is counted between `counted_from` and the last arrival, or a deadline later for a burst.
 fn report(name: &str, row: &Row, outcomes: &[Outcome], cpu: Duration) {
-    let (from, until) = (row.counted_from, row.arrivals.last().unwrap().at);
+    let from = row.counted_from;
+    let until = row.arrivals.last().unwrap().at.max(from + DEADLINE);
     let all = || row.arrivals.iter().zip(outcomes);
     let latency =
         |(arrival, outcome): &(&Arrival, &Outcome)| outcome.answered.saturating_sub(arrival.at);
