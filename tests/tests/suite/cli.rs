@@ -113,7 +113,7 @@ fn policies_lists_what_can_be_loaded_and_what_cannot() {
     site.install("junk", b"junk");
     assert_mentions(
         &site.cli("policies --plugin-dir plugins").exits(1).out(),
-        &["0.1.0", "junk.so is not"],
+        &[env!("CARGO_PKG_VERSION"), "junk.so is not"],
     );
 }
 
