@@ -3,7 +3,10 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
-use brimful::{Config, Job, Loader, Placement, PolicyConfig, Pool, PoolConfig, PoolInfo, Pools};
+use brimful::{
+    Config, Job, Loader, NoOptions, Overflow, Placement, PolicyConfig, PolicyError, Pool,
+    PoolConfig, PoolInfo, Pools, RejectionPolicy, Setup, Verdict,
+};
 
 /// A config for one of its pools, which may be changed before it starts.
 #[derive(Clone)]
@@ -30,7 +33,8 @@ impl Script {
         config.status_socket = None;
         // The other pools are there to be forwarded to, which never asks their policies.
         for (_, other) in config.pools.iter_mut().filter(|(other, _)| **other != name) {
-            (other.policy, other.store_jobs, other.prestart) = (vec!["abort".into()], None, false);
+            other.policy = vec![PolicyConfig::value(NeverAsked)];
+            (other.store_jobs, other.prestart) = (None, false);
         }
         Ok(Self { config, name })
     }
@@ -62,6 +66,22 @@ impl Script {
             Ok(())
         })?;
         Ok(Rehearsal { info: pool.info(), pool, pools })
+    }
+}
+
+/// The chain of the other pools. It is a value, since a config may forbid every linked policy.
+struct NeverAsked;
+
+impl RejectionPolicy for NeverAsked {
+    type Options = NoOptions;
+    const FINAL: bool = true;
+
+    fn new(_: NoOptions, _: &Setup) -> Result<Self, PolicyError> {
+        Ok(Self)
+    }
+
+    fn decide(&self, _: &Overflow) -> Verdict {
+        Verdict::Reject
     }
 }
 
