@@ -7,9 +7,8 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use scoped_tls::scoped_thread_local;
-
 use crate::util::clock::{NEVER, Nanos, has_passed};
+use crate::util::sync::scoped_thread_local;
 
 scoped_thread_local!(static TASK: CancelFlag);
 scoped_thread_local!(static POOL: PoolContext);

@@ -5,6 +5,7 @@ pub(crate) use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 pub(crate) use std::{thread, thread_local};
 
+pub(crate) use scoped_tls::scoped_thread_local;
 pub(crate) use spin::mutex::{SpinMutex as BriefMutex, SpinMutexGuard as BriefGuard};
 
 pub(crate) use super::poison::lock;

@@ -1,5 +1,6 @@
 //! Stands in for the library's `sync`, so that loom schedules the executor's own code.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
@@ -42,6 +43,46 @@ macro_rules! loom_local {
     };
 }
 pub(crate) use loom_local as thread_local;
+
+/// loom's threads share one real thread, so with `scoped-tls` each would see the others' values.
+macro_rules! scoped_thread_local {
+    (static $name:ident: $type:ty) => {
+        static $name: $crate::sync::ScopedKey<$type> = {
+    loom::thread_local!(static LENT: std::cell::Cell<Option<*const $type>> = None.into());
+            $crate::sync::ScopedKey(
+                || LENT.try_with(|it| it.get()).ok()?,
+                |new| LENT.with(|it| it.set(new)),
+            )
+        };
+    };
+}
+pub(crate) use scoped_thread_local;
+
+/// A way to read the address of the value that this thread was lent, and a way to write it.
+pub(crate) struct ScopedKey<T>(
+    pub(crate) fn() -> Option<*const T>,
+    pub(crate) fn(Option<*const T>),
+);
+
+impl<T> ScopedKey<T> {
+    pub(crate) fn set<R>(&self, value: &T, body: impl FnOnce() -> R) -> R {
+        let outer = self.0();
+        self.1(Some(value));
+        let result = catch_unwind(AssertUnwindSafe(body));
+        self.1(outer);
+        result.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.0().is_some()
+    }
+
+    #[allow(unsafe_code)]
+    pub(crate) fn with<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        // SAFETY: the address is there only while `set`, further up this thread's stack, borrows it.
+        read(unsafe { &*self.0().unwrap() })
+    }
+}
 
 pub(crate) const REAL_TIME: bool = false;
 
