@@ -89,7 +89,11 @@ pub(crate) fn submit_evicting<'a, F>(
     let lane =
         heaviest.filter(|_| overload.reason == Reason::Full).map_or(ticket.lane, |(lane, _)| lane);
     let Some(entry) = pool.remove_first(lane, |task| task.kind() != Kind::Batch) else {
-        return Err((task, Refusal::NoRoom(overload)));
+        // Workers empty the plain queue without this lock, so they may have made room meanwhile.
+        return match admission::admit(&mut pool, ticket) {
+            Ok(admission) => Ok((pool.place(ticket, admission, make(task)), None)),
+            Err(refusal) => Err((task, refusal)),
+        };
     };
     let id = pool.place(ticket, Admission::Queue(Hold::Queue), make(task));
     let victim = Victim::new(&mut pool, entry, Lost::Evicted, Counter::Evicted);
