@@ -94,7 +94,7 @@ impl<'a> Inserts<'a> {
     ) {
         let mut refused: HashMap<_, _> = refused.into_iter().collect();
         let holders: HashMap<_, _> = duplicates.into_iter().collect();
-        let (mut kept, mut saved_any, mut last_error) = (Vec::new(), false, None);
+        let (mut kept, mut saved, mut last_error) = (Vec::new(), Vec::new(), None);
         for (job, owner) in jobs.into_iter().zip(owners) {
             let id = job.id;
             match (owner, refused.remove(&id)) {
@@ -111,7 +111,7 @@ impl<'a> Inserts<'a> {
                     reply.send(job, Err(Cause::MayStillRun(id)));
                 }
                 (Owner::Caller(reply), Some(error)) => reply.send(job, Err(Cause::Store(error))),
-                (Owner::Pool(_), None) => saved_any = true,
+                (Owner::Pool(flush), None) => saved.push(flush),
                 (owner, Some(error)) if error.kind() != Kind::BadJob => {
                     last_error = Some(error.kind());
                     kept.push(Insert { job, owner });
@@ -125,9 +125,11 @@ impl<'a> Inserts<'a> {
             }
         }
         self.shared.writes.finish(usage, kept);
-        if saved_any {
+        if !saved.is_empty() {
             self.held_up = None;
         }
+        // Only now, since whoever waits for a flush goes on to count the jobs that are unsaved.
+        drop(saved);
         if let Some(kind) = last_error {
             let backoff = self.held_up.as_ref().map_or_else(Backoff::first, |h| h.backoff.next());
             self.held_up = Some(HeldUp { since: Instant::now(), backoff, kind });
