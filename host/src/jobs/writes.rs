@@ -44,7 +44,7 @@ pub(super) enum Owner {
     /// A caller, who gets it back if it cannot be.
     Caller(Arc<Reply>),
     /// The pool, which has accepted it and must keep trying.
-    Pool(#[expect(dead_code, reason = "it is held until the job is written")] Option<Arc<Flush>>),
+    Pool(Option<Arc<Flush>>),
 }
 
 /// The answer that a caller waits for.
