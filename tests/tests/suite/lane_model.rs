@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use brimful::{Config, Pool, Pools, Reason, TaskError, TaskHandle};
 use brimful_tests::built::with_plugin_files;
 use brimful_tests::child::extent;
-use brimful_tests::gate::{Gate, assert_sums, eventually};
+use brimful_tests::gate::{Gate, PATIENCE, assert_sums, eventually};
 use fastrand::Rng;
 
 const LABELS: [&str; 2] = ["a", "b"];
+/// A deadline that no run reaches: about 12 days.
+const DISTANT: Duration = Duration::from_secs(1 << 20);
 
 #[derive(Clone, Debug)]
 struct Rules {
@@ -23,6 +25,7 @@ struct Rules {
     /// The labels that have a table, with their weights and caps.
     tables: BTreeMap<&'static str, (u32, Option<usize>)>,
     forwards: bool,
+    deadline: Option<Duration>,
 }
 
 impl Rules {
@@ -36,6 +39,7 @@ impl Rules {
             tenant_cap: cap(random),
             tables,
             forwards: random.bool(),
+            deadline: random.bool().then_some(DISTANT),
         }
     }
 
@@ -50,6 +54,9 @@ impl Rules {
             self.queue,
             key("tenant_max_running", self.tenant_cap)
         );
+        if let Some(deadline) = self.deadline {
+            text += &format!("deadline = '{}ms'\n", deadline.as_millis());
+        }
         for (label, (weight, cap)) in &self.tables {
             text += &format!(
                 "[pools.p.labels.{label}]\nweight = {weight}\n{}",
@@ -126,6 +133,34 @@ fn view_for(pool: &Pool, lane: Lane, label: Option<&str>) -> Pool {
     lane.tenant.map_or_else(|| pool.clone(), |tenant| pool.for_tenant(tenant.to_string()))
 }
 
+/// Has one task expire in the queue of a lane that cannot start it, and returns how many calls that
+/// took. Its deadline is the config's if `by_key`, and otherwise the caller's.
+///
+/// Whether a deadline is too near to be admitted depends on measured times, so it is doubled until it
+/// is not. No running task ends meanwhile, so however slow the machine is, the task can only expire.
+fn expire_one(pools: &Pools, rules: &Rules, lane: Lane, by_key: bool) -> u64 {
+    let view = view_for(&pools.get("p").unwrap(), lane, lane.label);
+    let (mut calls, mut limit) = (0, Duration::from_millis(2));
+    let handle = loop {
+        // The tasks that are already queued must keep the deadlines that they have.
+        let deadline = if by_key { Some(limit) } else { rules.deadline };
+        pools.reload_from(&Rules { deadline, forwards: false, ..rules.clone() }.config()).unwrap();
+        let callers_limit = if by_key { DISTANT } else { limit };
+        calls += 1;
+        match view.with_deadline(Instant::now() + callers_limit).submit(|| ()) {
+            Ok(handle) => break handle,
+            Err(refused) => assert_eq!(refused.reason(), Some(Reason::TooLate)),
+        }
+        limit *= 2;
+        assert!(limit < DISTANT, "no deadline was far enough for {lane:?}");
+    };
+    // So must this one, now that the key is distant or gone.
+    pools.reload_from(&rules.config()).unwrap();
+    let ended = handle.join_timeout(limit + PATIENCE).expect("the task never expired");
+    assert_eq!(ended, Err(TaskError::Expired));
+    calls
+}
+
 fn run(seed: u64) {
     let random = &mut Rng::with_seed(seed);
     let rules = Rules::random(random.usize(1..5), random);
@@ -136,17 +171,18 @@ fn run(seed: u64) {
     let (mut gates, mut handles) =
         (BTreeMap::<u32, Gate>::new(), BTreeMap::<u32, TaskHandle<()>>::new());
     let mut calls = 0;
+    // An expiry takes real time, so a run has at most one.
+    let mut may_expire = true;
 
     for id in 0..120 {
-        match random.u32(..100) {
+        match random.u32(..105) {
             0..60 => {
                 let label = random.choice([None, Some("a"), Some("b"), Some("no table")]).unwrap();
                 let tenant = random.bool().then(|| random.u8(..3));
                 let lane =
                     Lane { label: label.filter(|it| model.rules.tables.contains_key(it)), tenant };
                 let is_overdue = random.u8(..10) == 0;
-                let deadline =
-                    Instant::now() + Duration::from_secs(if is_overdue { 0 } else { 1 << 20 });
+                let deadline = Instant::now() + if is_overdue { Duration::ZERO } else { DISTANT };
                 let view = view_for(&pool, lane, label);
                 let view = if is_overdue || random.u8(..10) == 0 {
                     view.with_deadline(deadline)
@@ -204,9 +240,19 @@ fn run(seed: u64) {
                 assert_eq!(handles.remove(&id).unwrap().join(), Err(TaskError::Cancelled));
                 model.queued.remove(&id);
             }
-            93.. => {
+            93..100 => {
                 model.rules = Rules::random(model.rules.threads, random);
                 pools.reload_from(&model.rules.config()).unwrap();
+            }
+            100.. if may_expire && 2 * model.queued.len() < model.rules.queue => {
+                let label = random.choice([None, Some("a"), Some("b")]).unwrap();
+                let label = label.filter(|it| model.rules.tables.contains_key(it));
+                let lane = Lane { label, tenant: random.bool().then(|| random.u8(..3)) };
+                if model.could_start(lane) {
+                    continue;
+                }
+                calls += expire_one(&pools, &model.rules, lane, random.bool());
+                may_expire = false;
             }
             _ => continue,
         }
