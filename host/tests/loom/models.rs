@@ -1,10 +1,10 @@
 //! The races that the executor must win.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::config::settings::Settings;
+use crate::config::settings::{LabelSettings, Settings};
 use crate::error::TaskError;
 use crate::executor::permit::wait_for_permit;
 use crate::executor::{Executor, Hooks, Refusal, Request, TaskId, removal, report};
@@ -70,6 +70,12 @@ impl Pool {
         let held = Arc::clone(&gate);
         self.place(Closure(move || _ = drive(held.wait(Mode::Blocking, None)))).unwrap();
         gate
+    }
+
+    /// The label is leaked, since a request only borrows it.
+    fn labelled(&self, name: &str) -> Self {
+        let label = &*Box::leak(Box::new(self.executor.label(name)));
+        Self { request: Request { label: Some(label), ..self.request }, ..self.clone() }
     }
 
     fn for_tenant(&self, tenant: &'static str) -> Self {
@@ -318,6 +324,30 @@ fn a_reload_that_raises_a_cap_starts_the_task_that_it_held() {
         let reload =
             pool.beside(|pool| pool.executor.configure(&with_tenant_cap(2, sizes(2, 2, 4))));
         pool.for_tenant("a").submit(move || gate.set()).unwrap().join().unwrap();
+        reload.join().unwrap();
+        0
+    });
+}
+
+/// The first task ends only once the second has run, so a cap that outlives its table is a deadlock.
+#[test]
+fn a_label_cap_holds_until_a_reload_removes_its_table() {
+    let labels = [("a".to_owned(), LabelSettings::default().max_running(1))].into();
+    model(Settings { labels, ..sizes(2, 2, 4) }, |pool| {
+        let capped = pool.labelled("a");
+        let gate = capped.hold();
+        let reload_has_begun = Arc::new(AtomicBool::new(false));
+        let has_begun = Arc::clone(&reload_has_begun);
+        let reload = pool.beside(move |pool| {
+            has_begun.store(true, Relaxed);
+            pool.executor.configure(&sizes(2, 2, 4));
+        });
+        let second = move || {
+            let was_allowed = reload_has_begun.load(Relaxed);
+            gate.set();
+            assert!(was_allowed, "it started beyond its label's cap");
+        };
+        capped.submit(second).unwrap().join().unwrap();
         reload.join().unwrap();
         0
     });
