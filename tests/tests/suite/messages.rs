@@ -1,4 +1,5 @@
-//! The store's messages, as brimful-core 1.0 spelt them. A later 1.x may add fields, and no more.
+//! JSON that crosses between versions, as each release spelt it. A later one may add fields, and no
+//! more.
 
 use brimful::Setup;
 use brimful::store::{Access, Batch};
@@ -20,22 +21,31 @@ fn extends(new: &Value, old: &Value) -> bool {
     }
 }
 
-#[test]
-fn a_store_still_reads_and_answers_the_messages_of_1_0() {
+/// Sends each request to a new store, which must give the answer that is paired with it.
+fn assert_dialogue(dialogue: &str, max_jobs: u32) {
     let site = Site::new("");
-    let options = json!({ "path": site.path("jobs.db"), "max_jobs": 2 });
+    let options = json!({ "path": site.path("jobs.db"), "max_jobs": max_jobs });
     let plugin = Plugin::linked(brimful_policy_persist::POLICY).unwrap();
     let policy = plugin.create(options.as_object().unwrap(), &Setup::new("p")).unwrap();
-    let dialogue: Vec<[Value; 2]> =
-        serde_json::from_str(include_str!("../../abi-1.0/messages.json")).unwrap();
+    let dialogue: Vec<[Value; 2]> = serde_json::from_str(dialogue).unwrap();
     for [request, expected] in dialogue {
         let answer = serde_json::from_str(&policy.call_raw(&request.to_string())).unwrap();
         assert!(extends(&answer, &expected), "{request}\ngave {answer}\nnot  {expected}");
-        // What this host would send for the same batch must be readable by a 1.0 store.
+        // What this host would send for the same batch must be readable by a store of that version.
         if let Some(batch) = request.pointer("/store/operation/exchange") {
             let resent = json!(serde_json::from_value::<Batch>(batch.clone()).unwrap());
             assert!(extends(&resent, batch), "{resent}");
         }
     }
+}
+
+#[test]
+fn a_store_still_reads_and_answers_the_messages_of_1_0() {
+    assert_dialogue(include_str!("../../abi-1.0/messages.json"), 2);
     assert_eq!(json!([Access::Pool, Access::Operator]), json!(["pool", "operator"]));
+}
+
+#[test]
+fn a_store_still_reads_and_answers_the_messages_of_1_1() {
+    assert_dialogue(include_str!("../../abi-1.1/messages.json"), 100);
 }
