@@ -78,6 +78,21 @@ pub(super) fn receive<'a>(wire: &'a WireOverflow<'a>) -> Overflow<'a> {
 mod tests {
     use super::*;
 
+    /// The loader's layout check does not reach this struct, since it crosses as an address.
+    #[test]
+    #[cfg(target_pointer_width = "64")]
+    fn the_fields_of_1_1_are_where_its_plugins_read_them() {
+        use std::mem::offset_of;
+
+        assert_eq!(offset_of!(Extension<'static>, size), 0);
+        assert_eq!(offset_of!(Extension<'static>, reason), 8);
+        assert_eq!(offset_of!(Extension<'static>, expected_wait), 16);
+        assert_eq!(offset_of!(Extension<'static>, time_left), 24);
+        assert_eq!(offset_of!(Extension<'static>, tenant), 40);
+        // A new field changes this line alone, and `receive` must then still accept a size of 64.
+        assert_eq!(size_of::<Extension<'static>>(), 64);
+    }
+
     #[test]
     fn every_detail_crosses() {
         let sent = Overflow::new("orders")
