@@ -1,8 +1,8 @@
 //! JSON that crosses between versions, as each release spelt it. A later one may add fields, and no
 //! more.
 
-use brimful::Setup;
 use brimful::store::{Access, Batch};
+use brimful::{Setup, Status};
 use brimful_core::abi::client::Plugin;
 use serde_json::{Value, json};
 
@@ -48,4 +48,12 @@ fn a_store_still_reads_and_answers_the_messages_of_1_0() {
 #[test]
 fn a_store_still_reads_and_answers_the_messages_of_1_1() {
     assert_dialogue(include_str!("../../abi-1.1/messages.json"), 100);
+}
+
+#[test]
+fn a_status_report_of_0_2_is_still_read_in_full() {
+    let saved = include_str!("../../data/status-0.2.json");
+    // The reader skips a field that it does not know, so only writing it again shows a renamed one.
+    let resent = json!(Status::from_reader(saved.as_bytes()).unwrap());
+    assert!(extends(&resent, &serde_json::from_str(saved).unwrap()), "{resent:#}");
 }
