@@ -1,5 +1,7 @@
 //! The trait that every policy implements.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::store::{Access, Storage, Store, StoreError};
@@ -49,8 +51,7 @@ pub trait RejectionPolicy: Send + Sync + Sized + 'static {
 pub struct NoOptions {}
 
 /// Why a policy could not be set up.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{}{message}", key.as_ref().map(|key| format!("option `{key}`: ")).unwrap_or_default())]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyError {
     key: Option<String>,
     message: String,
@@ -77,3 +78,14 @@ impl PolicyError {
         &self.message
     }
 }
+
+impl fmt::Display for PolicyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(key) = &self.key {
+            write!(f, "option `{key}`: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for PolicyError {}

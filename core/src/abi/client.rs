@@ -18,18 +18,20 @@ use crate::wire::{LogSink, ModuleRef, PolicyBox, code};
 use crate::{LinkedPolicy, Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
 
 /// Why a header is not one that this host can use.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, displaydoc::Display)]
 pub enum Mismatch {
     /// The plugin opted out of the layout check.
-    #[error("it carries no description of its layout")]
+    #[displaydoc("it carries no description of its layout")]
     NoLayout,
     /// It has another major version of this crate.
-    #[error("it was built against brimful-core {0}")]
+    #[displaydoc("it was built against brimful-core {0}")]
     Version(String),
     /// Its types are laid out differently.
-    #[error("its binary layout is not that of brimful-core 1.x")]
+    #[displaydoc("its binary layout is not that of brimful-core 1.x")]
     Layout,
 }
+
+impl std::error::Error for Mismatch {}
 
 /// A plugin whose layout has been checked.
 #[derive(Clone)]

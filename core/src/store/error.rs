@@ -25,12 +25,14 @@ pub enum StoreErrorKind {
 
 /// A store's failure. Its message reaches logs and terminals: name the cause and the remedy, and
 /// keep secrets and payloads out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, displaydoc::Display)]
+#[displaydoc("{message}")]
 pub struct StoreError {
     kind: StoreErrorKind,
     message: String,
 }
+
+impl std::error::Error for StoreError {}
 
 impl StoreError {
     /// An error of this kind.
