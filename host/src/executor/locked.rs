@@ -23,9 +23,8 @@ use super::worker::Worker;
 use crate::stats::Counter;
 use crate::task::Task;
 use crate::util::clock::now;
-use crate::util::sync::MutexGuard;
 use crate::util::sync::thread::JoinHandle;
-use crate::wait::{Latch, Wakers, wake};
+use crate::wait::{HotGuard, Latch, Wakers, wake};
 
 /// What is done once the lock has been released.
 #[derive(Default)]
@@ -53,7 +52,7 @@ impl Drop for Later {
 
 /// The state, with the lock held. Its fields are dropped in order, so `later` comes after the unlock.
 pub(crate) struct Locked<'a> {
-    state: MutexGuard<'a, State>,
+    state: HotGuard<'a, State>,
     pub(super) later: Later,
     executor: &'a Executor,
     /// The count of freed places as of which the pool has just been found full.
@@ -62,7 +61,7 @@ pub(crate) struct Locked<'a> {
 
 impl<'a> Locked<'a> {
     #[inline]
-    pub(super) fn new(executor: &'a Executor, state: MutexGuard<'a, State>) -> Self {
+    pub(super) fn new(executor: &'a Executor, state: HotGuard<'a, State>) -> Self {
         Self { state, later: Later::default(), executor, full_at: None }
     }
 

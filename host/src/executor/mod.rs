@@ -68,12 +68,11 @@ use crate::task::cancel::PoolContext;
 use crate::task::{Ending, Outcome, Task};
 use crate::util::clock::{NEVER, Nanos};
 use crate::util::fork::Process;
-use crate::util::sync::{Mutex, MutexGuard, thread};
-use crate::wait::backoff::lock_hot;
-use crate::wait::{Latch, Mode, timer};
+use crate::util::sync::thread;
+use crate::wait::{HotGuard, HotMutex, Latch, Mode, timer};
 
 pub(crate) struct Executor {
-    state: CachePadded<Mutex<State>>,
+    state: CachePadded<HotMutex<State>>,
     places: places::Places,
     pace: pace::Pace,
     /// Callers that are waiting for room, including those that have not joined the line yet.
@@ -93,7 +92,7 @@ impl Executor {
     /// An executor with no threads. It starts none until it is [configured](Self::configure).
     pub(crate) fn new(settings: &Settings, hooks: Hooks, counters: Arc<Counters>) -> Arc<Self> {
         Arc::new_cyclic(|me| Self {
-            state: Mutex::new(State::new(settings, upkeep::Alarms::new(me))).into(),
+            state: HotMutex::new(State::new(settings, upkeep::Alarms::new(me))).into(),
             places: places::Places::new(),
             pace: pace::Pace::default(),
             waiting_callers: CachePadded::default(),
@@ -169,7 +168,7 @@ impl Executor {
         if self.is_forked() || self.places.needs_lock() || self.places.is_still_full() {
             return Err(task);
         }
-        let mut state = lock_hot(&self.state);
+        let mut state = self.state.lock();
         if !state.has_plain_room(&self.places) {
             return Err(task);
         }
@@ -423,12 +422,12 @@ impl Executor {
 
     #[inline]
     fn lock(&self) -> Locked<'_> {
-        Locked::new(self, lock_hot(&self.state))
+        Locked::new(self, self.state.lock())
     }
 
     /// For a reader, or a change that can make nothing else possible.
-    fn lock_without_settling(&self) -> MutexGuard<'_, State> {
-        lock_hot(&self.state)
+    fn lock_without_settling(&self) -> HotGuard<'_, State> {
+        self.state.lock()
     }
 
     fn shared(&self) -> Arc<Self> {

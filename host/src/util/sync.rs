@@ -1,12 +1,12 @@
 //! The executor's one path to threads and atomics. The loom models put their own module here.
 
+pub(crate) use std::sync::Mutex;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-pub(crate) use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 pub(crate) use std::{thread, thread_local};
 
 pub(crate) use scoped_tls::scoped_thread_local;
-pub(crate) use spin::mutex::{SpinMutex as BriefMutex, SpinMutexGuard as BriefGuard};
+pub(crate) use spin::mutex::{SpinMutex, SpinMutexGuard as SpinGuard};
 
 pub(crate) use super::poison::lock;
 
@@ -15,7 +15,7 @@ pub(crate) const REAL_TIME: bool = true;
 
 /// The model checker's version waits for the lock, and so never fails.
 #[inline(always)]
-pub(crate) fn try_lock_brief<T>(mutex: &BriefMutex<T>) -> Option<BriefGuard<'_, T>> {
+pub(crate) fn try_spin_lock<T>(mutex: &SpinMutex<T>) -> Option<SpinGuard<'_, T>> {
     mutex.try_lock()
 }
 

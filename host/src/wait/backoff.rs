@@ -11,12 +11,9 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use crate::util::clock::{MICROSECOND, MILLISECOND, Nanos, now};
-use crate::util::sync::{
-    BriefGuard, BriefMutex, Mutex, MutexGuard, REAL_TIME, lock, try_lock_brief,
-};
+use crate::util::sync::REAL_TIME;
 
 /// The longest spin: about the CPU time of one sleep and wake-up.
 const SPIN: Nanos = 8 * MICROSECOND;
@@ -29,8 +26,8 @@ const MOST_MISSES: u8 = 8;
 /// from its holder, so two threads do more by taking long turns than by alternating.
 const LOCK_PAUSES: [Nanos; 4] = [250, 500, 1_000, 2_250];
 
-/// If that fails for a lock that cannot wake anyone, the sleeps double from this to a millisecond.
-const FIRST_SLEEP_FOR_LOCK: Nanos = 20 * MICROSECOND;
+/// If that fails it sleeps, and tries again this often in case it has missed its wake-up.
+pub(super) const RETRY_LOCK: Nanos = MILLISECOND;
 
 /// Tasks shorter than this take less time than handing each from one core to another.
 pub(crate) const TINY_TASK: Nanos = 250;
@@ -144,39 +141,8 @@ fn spin_for(limit: Nanos, is_ready: impl Fn() -> bool) -> bool {
     true
 }
 
-/// Locks a mutex that is taken for every task, and held for nanoseconds.
-#[inline(always)]
-pub(crate) fn lock_hot<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    if REAL_TIME && let Ok(guard) = mutex.try_lock() { guard } else { lock_contended(mutex) }
-}
-
-#[cold]
-fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    try_between_pauses(|| mutex.try_lock().ok()).unwrap_or_else(|| lock(mutex))
-}
-
-/// Locks a mutex whose release is a plain store, which saves a third of the cost of a tiny task. It
-/// cannot wake anyone, so if its holder is off its core, others sleep and try again.
-#[inline(always)]
-pub(crate) fn lock_brief<T>(mutex: &BriefMutex<T>) -> BriefGuard<'_, T> {
-    try_lock_brief(mutex).unwrap_or_else(|| lock_brief_contended(mutex))
-}
-
-#[cold]
-fn lock_brief_contended<T>(mutex: &BriefMutex<T>) -> BriefGuard<'_, T> {
-    let mut sleep = FIRST_SLEEP_FOR_LOCK;
-    loop {
-        if let Some(guard) =
-            try_lock_brief(mutex).or_else(|| try_between_pauses(|| try_lock_brief(mutex)))
-        {
-            return guard;
-        }
-        std::thread::sleep(Duration::from_nanos(sleep));
-        sleep = (2 * sleep).min(NAP);
-    }
-}
-
-fn try_between_pauses<G>(try_lock: impl Fn() -> Option<G>) -> Option<G> {
+/// Tries for a lock that was taken, for a few microseconds.
+pub(super) fn try_between_pauses<G>(try_lock: impl Fn() -> Option<G>) -> Option<G> {
     let try_after = |time| {
         pause(time);
         try_lock()

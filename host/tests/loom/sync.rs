@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
-pub(crate) use loom::sync::{Mutex, Mutex as BriefMutex, MutexGuard, MutexGuard as BriefGuard};
+pub(crate) use loom::sync::{Mutex, Mutex as SpinMutex, MutexGuard, MutexGuard as SpinGuard};
 
 /// loom's own `unpark` also wakes a thread that is blocked on a mutex, so parking is done here.
 pub(crate) mod thread {
@@ -95,7 +95,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap()
 }
 
-pub(crate) fn try_lock_brief<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+pub(crate) fn try_spin_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     Some(lock(mutex))
 }
 

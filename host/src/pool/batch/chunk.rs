@@ -14,9 +14,9 @@ use crate::task::cancel::CancelFlag;
 use crate::task::{Ending, Lost, Notice, Notify, Outcome, Work};
 use crate::util::clock::{Nanos, now};
 use crate::util::poison::lock;
-use crate::util::sync::BriefMutex;
+use crate::wait::HotMutex;
 use crate::wait::Latch;
-use crate::wait::backoff::{lock_brief, spin};
+use crate::wait::backoff::spin;
 
 /// What all of one map's chunks share.
 pub(super) struct Mapper<F> {
@@ -27,7 +27,7 @@ pub(super) struct Mapper<F> {
 
 pub(super) struct Chunk<A, T> {
     /// `None` once a worker has taken them.
-    items: CachePadded<BriefMutex<Option<Vec<A>>>>,
+    items: CachePadded<HotMutex<Option<Vec<A>>>>,
     is_sealed: AtomicBool,
     output: Mutex<Output<T>>,
     /// Apart from the rest, since it is set after the task has let go of all that may borrow.
@@ -51,7 +51,7 @@ impl<A, T> Chunk<A, T> {
         let mut items = Vec::with_capacity(size);
         items.push(first);
         Arc::new(Self {
-            items: BriefMutex::new(Some(items)).into(),
+            items: HotMutex::new(Some(items)).into(),
             is_sealed: AtomicBool::new(size == 1),
             output: Mutex::new(Output { results: Vec::new(), time: None }),
             done: Arc::default(),
@@ -61,7 +61,7 @@ impl<A, T> Chunk<A, T> {
     /// Gives the item back if it is too late for this chunk.
     #[inline(always)]
     pub(super) fn push(&self, item: A) -> Result<(), A> {
-        match &mut *lock_brief(&self.items) {
+        match &mut *self.items.lock() {
             Some(items) => items.push(item),
             None => return Err(item),
         }
@@ -84,7 +84,7 @@ impl<A, T> Chunk<A, T> {
     }
 
     fn take_items(&self) -> Vec<A> {
-        lock_brief(&self.items).take().unwrap_or_default()
+        self.items.lock().take().unwrap_or_default()
     }
 }
 

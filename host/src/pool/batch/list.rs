@@ -16,12 +16,11 @@ use crossbeam::utils::CachePadded;
 use super::shared::{Batch, Listed};
 use crate::executor::{Permit, PermitWait, Refusal};
 use crate::task::{Task, Work};
-use crate::util::sync::BriefMutex;
-use crate::wait::backoff::lock_brief;
+use crate::wait::HotMutex;
 
 #[derive(Default)]
 pub(super) struct List {
-    state: CachePadded<BriefMutex<State>>,
+    state: CachePadded<HotMutex<State>>,
     /// A copy of [`State::wants_room`], which seldom changes. Only speed depends on it.
     is_in_use: CachePadded<AtomicBool>,
 }
@@ -42,7 +41,7 @@ impl List {
 
     #[inline]
     pub(super) fn push(&self, batch: &Arc<Batch>, task: Task) {
-        let mut state = lock_brief(&self.state);
+        let mut state = self.state.lock();
         if state.tasks.is_empty() {
             batch.tasks.add(1);
         }
@@ -72,7 +71,7 @@ impl List {
         end: fn(&mut VecDeque<Task>) -> Option<Task>,
         take: impl FnOnce(Task) -> T,
     ) -> Option<T> {
-        let mut state = lock_brief(&self.state);
+        let mut state = self.state.lock();
         let taken = take(end(&mut state.tasks)?);
         if state.tasks.is_empty() {
             batch.tasks.finish(1);
@@ -98,7 +97,7 @@ impl List {
             }
             // Declared first, so that it leaves the line only after the list is unlocked.
             let mut wait = PermitWait::in_background(batch.executor(), &batch.request());
-            let mut state = lock_brief(&self.state);
+            let mut state = self.state.lock();
             if state.tasks.is_empty() {
                 return self.set_wants_room(&mut state, false);
             }
@@ -112,7 +111,7 @@ impl List {
 
     /// Call once the batch has ended. The line holds the batch, which would otherwise live on.
     pub(super) fn stop_waiting_for_room(&self) {
-        let in_line = lock_brief(&self.state).in_line.take();
+        let in_line = self.state.lock().in_line.take();
         drop(in_line);
     }
 
@@ -152,6 +151,6 @@ impl Wake for Batch {
 }
 
 fn take_turn(batch: &Arc<Batch>) {
-    let Some(mut wait) = lock_brief(&batch.list.state).in_line.take() else { return };
+    let Some(mut wait) = batch.list.state.lock().in_line.take() else { return };
     batch.list.move_to_pool(batch, wait.poll(Waker::noop()));
 }
