@@ -73,6 +73,7 @@ use crate::wait::{HotGuard, HotMutex, Latch, Mode, timer};
 
 pub(crate) struct Executor {
     state: CachePadded<HotMutex<State>>,
+    outgoing: queue::Outgoing,
     places: places::Places,
     pace: pace::Pace,
     /// Callers that are waiting for room, including those that have not joined the line yet.
@@ -91,8 +92,11 @@ pub(crate) struct Executor {
 impl Executor {
     /// An executor with no threads. It starts none until it is [configured](Self::configure).
     pub(crate) fn new(settings: &Settings, hooks: Hooks, counters: Arc<Counters>) -> Arc<Self> {
+        let outgoing = queue::Outgoing::new();
         Arc::new_cyclic(|me| Self {
-            state: HotMutex::new(State::new(settings, upkeep::Alarms::new(me))).into(),
+            state: HotMutex::new(State::new(settings, outgoing.clone(), upkeep::Alarms::new(me)))
+                .into(),
+            outgoing,
             places: places::Places::new(),
             pace: pace::Pace::default(),
             waiting_callers: CachePadded::default(),

@@ -1,26 +1,37 @@
-//! How many tasks the pool holds, as two counters that only rise.
+//! How many tasks the pool holds, as counters that only rise.
 //!
-//! A *place* is room for one task, running or queued. Places are taken under the pool's lock. They
-//! are freed without it, on a cache line of the workers' own, so an old reading of `freed` can only
-//! understate the room and is safe to admit by.
+//! A *place* is room for one task, running or queued. Places are taken under the pool's lock. The
+//! workers of a plain queue free them under the lock of its [outgoing](Outgoing) half instead, on a
+//! cache line of their own. An old reading of that count can only understate the room, and so is
+//! safe to admit by.
 //!
-//! While callers wait for room, some worker has to take the lock and serve them. The lock's holder
-//! stores the count at which that is due in `serve_at`, and then reads `freed`. A worker raises
-//! `freed`, and then reads `serve_at`. All four are `SeqCst`, so at least one sees the other. The
-//! first worker to see it claims the duty, and the others carry on without the lock.
+//! While callers wait for room, some worker has to take the pool's lock and serve them. The lock's
+//! holder sets `serve_at` to the count at which that is due, and then reads the count. A worker
+//! raises the count, and then reads `serve_at`. Both do so under the outgoing half's lock, so one
+//! sees the other. The first worker to see it claims the duty, and the others carry on.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crossbeam::utils::CachePadded;
 
-use crate::util::sync::{AtomicBool, AtomicU64, after_seq_cst_write};
+use super::queue::{Outgoing, OutgoingGuard};
+use crate::util::sync::{AtomicBool, AtomicU64};
 
 /// A count that is never reached.
 pub(super) const NOT_DUE: u64 = u64::MAX;
 
+/// Written under the pool's lock.
+#[derive(Default)]
+struct PoolLine {
+    taken: std::sync::atomic::AtomicU64,
+    freed: std::sync::atomic::AtomicU64,
+}
+
+/// Written under the outgoing half's lock.
 struct WorkersLine {
     freed: AtomicU64,
+    /// A value of the `freed` beside it.
     serve_at: AtomicU64,
 }
 
@@ -46,7 +57,7 @@ pub(super) struct Sizes {
 }
 
 pub(super) struct Places {
-    taken: CachePadded<std::sync::atomic::AtomicU64>,
+    pool: CachePadded<PoolLine>,
     workers: CachePadded<WorkersLine>,
     published: CachePadded<Published>,
 }
@@ -62,40 +73,56 @@ impl Places {
             queue_capacity: AtomicUsize::new(0),
             can_grow: false.into(),
         };
-        Self { taken: CachePadded::default(), workers: workers.into(), published: published.into() }
+        Self { pool: CachePadded::default(), workers: workers.into(), published: published.into() }
     }
 
     /// For the lock's holder.
     #[inline(always)]
     pub(super) fn take(&self) {
-        self.taken.store(self.taken.load(Relaxed) + 1, Relaxed);
+        self.pool.taken.store(self.pool.taken.load(Relaxed) + 1, Relaxed);
     }
 
-    /// Returns whether the caller must now take the lock, which serves the waiters.
+    /// For a worker. Returns whether it must now take the pool's lock, which serves the waiters.
     #[inline(always)]
     #[must_use]
-    pub(super) fn free(&self) -> bool {
-        let freed = self.workers.freed.fetch_add(1, SeqCst) + 1;
-        after_seq_cst_write();
-        freed >= self.workers.serve_at.load(SeqCst)
-            && self.workers.serve_at.swap(NOT_DUE, SeqCst) != NOT_DUE
+    pub(super) fn free(&self, _: &OutgoingGuard<'_>) -> bool {
+        let freed = self.workers.freed.load(Relaxed) + 1;
+        self.workers.freed.store(freed, Release);
+        let is_due = freed >= self.workers.serve_at.load(Relaxed);
+        if is_due {
+            self.workers.serve_at.store(NOT_DUE, Relaxed);
+        }
+        is_due
+    }
+
+    #[inline(always)]
+    pub(super) fn is_due_after_next(&self) -> bool {
+        self.workers.freed.load(Relaxed) + 1 >= self.workers.serve_at.load(Relaxed)
     }
 
     /// For the lock's holder, who serves the waiters anyway before it lets go.
     pub(super) fn free_under_lock(&self) {
-        self.workers.freed.fetch_add(1, SeqCst);
+        self.pool.freed.store(self.pool.freed.load(Relaxed) + 1, Release);
     }
 
     /// For the lock's holder. Returns `false` if that many have been freed already.
-    pub(super) fn serve_at(&self, freed: u64) -> bool {
-        self.workers.serve_at.store(freed, SeqCst);
-        after_seq_cst_write();
+    pub(super) fn serve_at(&self, freed: u64, outgoing: &Outgoing) -> bool {
+        let by_workers = match freed {
+            NOT_DUE => NOT_DUE,
+            _ => freed.saturating_sub(self.pool.freed.load(Relaxed)),
+        };
+        // If a worker has just claimed this very count, it is on its way to the lock.
+        if self.workers.serve_at.load(Relaxed) != by_workers {
+            let _outgoing = outgoing.lock();
+            self.workers.serve_at.store(by_workers, Relaxed);
+        }
         self.freed() < freed
     }
 
+    /// It acquires what both kinds of `free` release.
     #[inline]
     pub(super) fn freed(&self) -> u64 {
-        self.workers.freed.load(SeqCst)
+        self.workers.freed.load(Acquire) + self.pool.freed.load(Acquire)
     }
 
     /// How many places are taken now. Without the lock, it is an estimate.
@@ -106,7 +133,7 @@ impl Places {
 
     #[inline]
     pub(super) fn held_at(&self, freed: u64) -> usize {
-        self.taken.load(Relaxed).saturating_sub(freed) as usize
+        self.pool.taken.load(Relaxed).saturating_sub(freed) as usize
     }
 
     /// For the lock's holder: lets callers be refused without the lock, until a place is freed.

@@ -6,7 +6,7 @@ use super::Executor;
 use super::admission::Waiters;
 use super::lanes::Lanes;
 use super::places::{Places, Sizes};
-use super::queue::{Entry, Fifo, Header, TaskId};
+use super::queue::{Entry, Fifo, Header, Outgoing, TaskId};
 use super::threads::{Idle, Sleeper, Threads};
 use super::upkeep::Alarms;
 use crate::config::settings::{Growth, Settings};
@@ -64,12 +64,12 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(super) fn new(settings: &Settings, alarms: Alarms) -> Self {
+    pub(super) fn new(settings: &Settings, outgoing: Outgoing, alarms: Alarms) -> Self {
         Self {
             known_room: 0,
             last_number: 0,
             sampler: Sampler::new(),
-            queue: Queue::Fifo(Fifo::new()),
+            queue: Queue::Fifo(Fifo::new(outgoing)),
             idle: Idle::default(),
             phase: Phase::Open,
             open_scopes: 0,

@@ -12,13 +12,13 @@ use brimful_core::abi::panics::contain;
 use super::admission::{Serve, serve_waiters};
 use super::lanes::{Charge, RunTime};
 use super::locked::Locked;
-use super::queue::{Entry, Outgoing};
+use super::queue::Entry;
 use super::state::Queue;
 use super::threads::{Signal, Sleeper, WorkerSlot, current};
 use super::{Executor, upkeep};
 use crate::stats::{Counter, Timing};
 use crate::task::cancel::{PoolContext, run_with_deadline};
-use crate::task::{Ending, Lost, Notice, Outcome};
+use crate::task::{Ending, Lost, Notice, Outcome, Task};
 use crate::util::clock::{NEVER, Nanos, now};
 use crate::util::sync::REAL_TIME;
 use crate::wait::backoff::{GOOD_BATCH, HOLD_WAKERS, Spinner, TIME_TO_SUBMIT, TINY_TASK, pause};
@@ -56,8 +56,6 @@ pub(super) struct Worker<'a> {
     sleeper: Arc<Sleeper>,
     signal: Signal,
     spinner: Spinner,
-    /// The plain queue's half for workers, if the pool has that queue.
-    outgoing: Option<Outgoing>,
     run_time: RunTime,
     /// How many tasks it last found queued.
     last_batch: usize,
@@ -71,15 +69,12 @@ impl<'a> Worker<'a> {
         run_hook(executor, "on_thread_start", executor.hooks.on_start.as_deref());
         let mut pool = executor.lock();
         let first = pool.threads.take_first_task(number);
-        let outgoing =
-            if let Queue::Fifo(fifo) = &pool.queue { Some(fifo.outgoing()) } else { None };
         let mut worker = Self {
             executor,
             slot,
             sleeper: Sleeper::for_this_thread(),
             signal: pool.idle.signal(),
             spinner: Spinner::new(),
-            outgoing,
             run_time: RunTime::default(),
             last_batch: 0,
             holds_wakers_since: None,
@@ -99,48 +94,72 @@ impl<'a> Worker<'a> {
             let mut ending = Ending::default();
             let ended = match taken.entry.header.stamp.time() {
                 Some(queued_at) => self.run_timed(taken, queued_at, &mut ending),
-                None => self.run_untimed(taken.entry, &mut ending),
+                None => self.run_untimed_tasks(taken.entry, &mut ending),
             };
-            next = if ended.charge.is_some() || self.executor.places.needs_lock() {
-                self.end_under_lock(&ended, ending)
-            } else {
-                self.end_without_lock(&ended, ending);
-                self.run_untimed_tasks()
-            };
+            next = self.end(&ended, ending);
         }
     }
 
-    /// The loop for a flood, in which few tasks are timed. It gives the first task that it leaves.
+    /// The loop for a flood, in which few tasks are timed. It gives the last task's end.
     #[inline(never)]
-    fn run_untimed_tasks(&mut self) -> Option<Taken> {
-        while let Some(entry) = self.outgoing.as_ref().and_then(Outgoing::pop) {
-            if entry.header.stamp.time().is_some() {
-                return Some(Taken::plain(entry));
+    fn run_untimed_tasks(&self, first: Entry, ending: &mut Ending) -> Ended {
+        let (executor, slot) = (self.executor, self.slot);
+        let (mut header, mut task) = (first.header, Some(first.task));
+        loop {
+            task.as_ref().inspect(|task| slot.begin(&header, task.task_type(), 0));
+            let ended =
+                Ended { outcome: Task::run_from(&mut task, ending), charge: None, times: None };
+            slot.end();
+            if !self.is_quiet(&ended, ending) || executor.places.needs_lock() {
+                return ended;
             }
-            let mut ending = Ending::default();
-            let ended = self.run_untimed(entry, &mut ending);
-            if self.executor.places.needs_lock() {
-                return self.end_under_lock(&ended, ending);
+            let mut outgoing = executor.outgoing.lock();
+            if executor.places.is_due_after_next() {
+                return ended;
             }
-            self.end_without_lock(&ended, ending);
+            let Some(next) = outgoing.pop_untimed(&mut task) else { return ended };
+            let _ = executor.places.free(&outgoing);
+            slot.count_completion();
+            header = next;
         }
-        self.refill()
+    }
+
+    /// Whether there is nobody to tell of a task's end, and nothing to log.
+    #[inline(always)]
+    fn is_quiet(&self, ended: &Ended, ending: &Ending) -> bool {
+        self.is_plain_completion(ended.outcome, ending)
+            && ending.notice.is_none()
+            && self.holds_wakers_since.is_none()
     }
 
     #[inline(always)]
-    fn end_without_lock(&mut self, ended: &Ended, ending: Ending) {
-        if self.executor.places.free() {
-            drop(self.executor.lock());
-        }
-        self.report(ended, ending);
+    fn is_plain_completion(&self, outcome: Outcome, ending: &Ending) -> bool {
+        outcome == Outcome::Completed && !ending.was_cancelled && !self.executor.is_cancelled()
     }
 
+    /// Frees the place of a task that has ended, and takes the next. `None` means that it has retired.
     #[inline(always)]
-    fn run_untimed(&mut self, Entry { header, task }: Entry, ending: &mut Ending) -> Ended {
-        self.slot.begin(&header, task.task_type(), 0);
-        let outcome = task.run(ending);
-        self.slot.end();
-        Ended { outcome, charge: None, times: None }
+    fn end(&mut self, ended: &Ended, ending: Ending) -> Option<Taken> {
+        let executor = self.executor;
+        if ended.charge.is_some() || executor.places.needs_lock() {
+            return self.end_under_lock(ended, ending);
+        }
+        let is_quiet = self.is_quiet(ended, &ending);
+        let mut outgoing = executor.outgoing.lock();
+        let must_serve = executor.places.free(&outgoing);
+        if is_quiet && !must_serve {
+            self.slot.count_completion();
+        } else {
+            drop(outgoing);
+            if must_serve {
+                drop(executor.lock());
+            }
+            self.report(ended, ending);
+            outgoing = executor.outgoing.lock();
+        }
+        let next = outgoing.pop();
+        drop(outgoing);
+        next.map(Taken::plain).or_else(|| self.refill())
     }
 
     #[inline(never)]
@@ -180,7 +199,7 @@ impl<'a> Worker<'a> {
 
     #[inline(always)]
     fn count(&self, outcome: Outcome, ending: &Ending) {
-        if outcome == Outcome::Completed && !ending.was_cancelled && !self.executor.is_cancelled() {
+        if self.is_plain_completion(outcome, ending) {
             self.slot.count_completion();
         } else {
             self.executor.count_ending(outcome, ending);

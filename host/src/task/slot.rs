@@ -2,7 +2,7 @@
 //!
 //! 1. A slot's bytes hold a valid `W`, where `vtable` is that of `W`. [`Task::in_place`] makes it so.
 //! 2. The `W` need not be aligned there. It is only ever moved in and out, never borrowed in place.
-//! 3. It is moved out for good once: by `run` or `abandon`, which forget the slot, or by `drop`.
+//! 3. It is moved out for good once: by `run_from` or `abandon`, which forget the slot, or by `drop`.
 //! 4. `W` is `Send`, so the slot may be. No `&self` method touches the `W`, so it may be `Sync`.
 //! 5. What `W` borrows outlives the slot. That is the promise of [`Task::borrowing`]'s caller.
 
@@ -91,7 +91,22 @@ impl Task {
 
     #[inline(always)]
     pub(crate) fn run(self, ending: &mut Ending) -> Outcome {
-        let mut slot = ManuallyDrop::new(self);
+        Self::run_from(&mut Some(self), ending)
+    }
+
+    /// Runs the task that `holder` has, and leaves `None`. Moving a task that has just been written
+    /// would stall the processor for longer than a tiny task takes.
+    #[inline(always)]
+    pub(crate) fn run_from(holder: &mut Option<Self>, ending: &mut Ending) -> Outcome {
+        struct Forget<'a>(&'a mut Option<Task>);
+        impl Drop for Forget<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                std::mem::forget(self.0.take());
+            }
+        }
+        let holder = Forget(holder);
+        let slot = holder.0.as_mut().expect("there is a task to run");
         // SAFETY: the bytes hold the vtable's `W` (1), and the slot is forgotten (3).
         unsafe { (slot.vtable.run)(slot.work(), ending) }
     }

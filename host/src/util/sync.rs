@@ -19,11 +19,6 @@ pub(crate) fn try_spin_lock<T>(mutex: &SpinMutex<T>) -> Option<SpinGuard<'_, T>>
     mutex.try_lock()
 }
 
-/// Does nothing. The model checker knows `SeqCst` only in fences, so its version is one, and it
-/// would not notice if that write, or the read after it, were weakened.
-#[inline(always)]
-pub(crate) fn after_seq_cst_write() {}
-
 /// Parks this thread, which may wake early. Returns `false`, unparked, once the deadline has passed.
 pub(crate) fn park_until(deadline: Option<Instant>) -> bool {
     match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {

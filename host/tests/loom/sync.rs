@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 pub(crate) use loom::sync::{Mutex, Mutex as SpinMutex, MutexGuard, MutexGuard as SpinGuard};
 
 /// loom's own `unpark` also wakes a thread that is blocked on a mutex, so parking is done here.
@@ -85,11 +85,6 @@ impl<T> ScopedKey<T> {
 }
 
 pub(crate) const REAL_TIME: bool = false;
-
-/// loom treats a `SeqCst` write or read as `AcqRel`.
-pub(crate) fn after_seq_cst_write() {
-    fence(std::sync::atomic::Ordering::SeqCst);
-}
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap()

@@ -40,7 +40,7 @@ pub(crate) fn serve_waiters(pool: &mut Locked<'_>, mut serve: Serve) {
             (false, true) => freed + 1,
             (false, false) => pool.waiters.batch_due_at.max(freed + 1),
         };
-        if pool.places().serve_at(due_at) {
+        if pool.places().serve_at(due_at, &pool.executor().outgoing) {
             return;
         }
     }

@@ -70,6 +70,19 @@ impl TaskDeque {
         Some(Entry { header, task: task.expect("there is no gap at the front") })
     }
 
+    /// Like [`pop`](Self::pop), if the task is not timed. It is moved once, into the empty `holder`.
+    #[inline(always)]
+    pub(super) fn pop_untimed(&mut self, holder: &mut Option<Task>) -> Option<Header> {
+        let (header, task) = self.slots.front_mut().filter(|(it, _)| it.stamp.time().is_none())?;
+        let header = *header;
+        std::mem::swap(task, holder);
+        std::mem::forget(self.slots.pop_front());
+        if self.gaps > 0 {
+            self.drop_gaps();
+        }
+        Some(header)
+    }
+
     pub(crate) fn remove(&mut self, number: u64) -> Option<Entry> {
         self.take(self.slots.binary_search_by_key(&number, |(header, _)| header.number).ok()?)
     }

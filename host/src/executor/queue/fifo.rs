@@ -8,28 +8,64 @@
 //! pool's lock. The pool's lock is taken first.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam::utils::CachePadded;
 
 use super::deque::TaskDeque;
 use super::entry::{Entry, Header};
 use crate::task::Task;
-use crate::wait::HotMutex;
+use crate::wait::{HotGuard, HotMutex};
 
 /// How many tasks each half has room for at first, and how many it keeps room for once it has grown.
 const FIRST_ROOM: usize = 16;
 const KEPT_ROOM: usize = 2048;
 
-/// The workers' half.
+/// The workers' half. It stays, empty, in a pool that has moved to lanes.
 #[derive(Clone)]
-pub(crate) struct Outgoing(Arc<CachePadded<HotMutex<TaskDeque>>>);
+pub(crate) struct Outgoing(Arc<CachePadded<SharedHalf>>);
+
+struct SharedHalf {
+    /// The length of `tasks`, for those who must not wait behind a worker that is off its core.
+    len: AtomicUsize,
+    tasks: HotMutex<TaskDeque>,
+}
+
+pub(crate) struct OutgoingGuard<'a> {
+    len: &'a AtomicUsize,
+    tasks: HotGuard<'a, TaskDeque>,
+}
 
 impl Outgoing {
+    pub(crate) fn new() -> Self {
+        let tasks = HotMutex::new(TaskDeque::with_capacity(FIRST_ROOM));
+        Self(Arc::new(SharedHalf { len: AtomicUsize::new(0), tasks }.into()))
+    }
+
     #[inline(always)]
-    pub(crate) fn pop(&self) -> Option<Entry> {
-        let mut outgoing = self.0.lock();
-        outgoing.prefetch_front();
-        outgoing.pop()
+    pub(crate) fn lock(&self) -> OutgoingGuard<'_> {
+        OutgoingGuard { len: &self.0.len, tasks: self.0.tasks.lock() }
+    }
+}
+
+impl OutgoingGuard<'_> {
+    #[inline(always)]
+    pub(crate) fn pop_untimed(&mut self, holder: &mut Option<Task>) -> Option<Header> {
+        self.tasks.prefetch_front();
+        self.tasks.pop_untimed(holder)
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<Entry> {
+        self.tasks.prefetch_front();
+        self.tasks.pop()
+    }
+}
+
+impl Drop for OutgoingGuard<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.len.store(self.tasks.len(), Relaxed);
     }
 }
 
@@ -39,13 +75,8 @@ pub(crate) struct Fifo {
 }
 
 impl Fifo {
-    pub(crate) fn new() -> Self {
-        let half = || TaskDeque::with_capacity(FIRST_ROOM);
-        Self { incoming: half(), outgoing: Outgoing(Arc::new(HotMutex::new(half()).into())) }
-    }
-
-    pub(crate) fn outgoing(&self) -> Outgoing {
-        self.outgoing.clone()
+    pub(crate) fn new(outgoing: Outgoing) -> Self {
+        Self { incoming: TaskDeque::with_capacity(FIRST_ROOM), outgoing }
     }
 
     /// Returns how many tasks are queued, at the least.
@@ -58,46 +89,46 @@ impl Fifo {
 
     /// The oldest task, and how many are left.
     pub(crate) fn pop(&mut self) -> Option<(Entry, usize)> {
-        let mut outgoing = self.outgoing.0.lock();
+        let outgoing = &mut self.outgoing.lock().tasks;
         if outgoing.is_empty() {
             if self.incoming.len() <= 1 {
                 return Some((self.incoming.pop()?, 0));
             }
             outgoing.rewind();
-            std::mem::swap(&mut *outgoing, &mut self.incoming);
+            std::mem::swap(&mut **outgoing, &mut self.incoming);
         }
         Some((outgoing.pop()?, outgoing.len() + self.incoming.len()))
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.outgoing.0.lock().len() + self.incoming.len()
+        self.outgoing.0.len.load(Relaxed) + self.incoming.len()
     }
 
     pub(crate) fn remove(&mut self, number: u64) -> Option<Entry> {
-        self.incoming.remove(number).or_else(|| self.outgoing.0.lock().remove(number))
+        self.incoming.remove(number).or_else(|| self.outgoing.lock().tasks.remove(number))
     }
 
     pub(crate) fn remove_first(&mut self, wanted: impl Fn(&Task) -> bool) -> Option<Entry> {
-        let older = self.outgoing.0.lock().remove_first(&wanted);
+        let older = self.outgoing.lock().tasks.remove_first(&wanted);
         older.or_else(|| self.incoming.remove_first(wanted))
     }
 
     /// Shows `visit` each task that is numbered `first` or higher.
     pub(crate) fn visit(&mut self, first: u64, mut visit: impl FnMut(&Header, &mut Task)) {
-        let mut outgoing = self.outgoing.0.lock();
+        let outgoing = &mut self.outgoing.lock().tasks;
         let tasks = outgoing.iter_from(first).chain(self.incoming.iter_from(first));
         tasks.for_each(|(header, task)| visit(header, task));
     }
 
     /// Takes out every task, oldest first, in one step as far as workers can tell.
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = Entry> + use<> {
-        let mut outgoing = std::mem::take(&mut *self.outgoing.0.lock());
+        let mut outgoing = std::mem::take(&mut *self.outgoing.lock().tasks);
         let mut incoming = std::mem::take(&mut self.incoming);
         std::iter::from_fn(move || outgoing.pop().or_else(|| incoming.pop()))
     }
 
     pub(crate) fn trim(&mut self) {
         self.incoming.trim(KEPT_ROOM);
-        self.outgoing.0.lock().trim(KEPT_ROOM);
+        self.outgoing.lock().tasks.trim(KEPT_ROOM);
     }
 }

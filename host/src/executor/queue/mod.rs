@@ -7,4 +7,4 @@ mod fifo;
 pub(super) use deque::TaskDeque;
 pub(crate) use entry::TaskId;
 pub(super) use entry::{Entry, Header, LaneId};
-pub(super) use fifo::{Fifo, Outgoing};
+pub(super) use fifo::{Fifo, Outgoing, OutgoingGuard};
