@@ -7,7 +7,7 @@ use brimful_core::abi::panics::contain;
 use super::cancel::CancelFlag;
 use super::work::{Ending, Lost, Notice, Notify, Outcome, Work};
 use crate::error::TaskError;
-use crate::util::sync::{Mutex, lock};
+use crate::util::sync::{SpinGuard, SpinMutex, try_spin_lock};
 use crate::wait::{Latch, Wakers};
 
 /// The handle's side, without the closure's type.
@@ -26,7 +26,7 @@ where
     T: Send + 'static,
 {
     let shared = Arc::new(Shared {
-        stage: Mutex::new(Stage::Waiting(task)),
+        stage: SpinMutex::new(Stage::Waiting(task)),
         cancel_flag: CancelFlag::default(),
         done: Latch::default(),
     });
@@ -34,7 +34,8 @@ where
 }
 
 struct Shared<F, T> {
-    stage: Mutex<Stage<F, T>>,
+    /// The task's until `done` is set, and then the handle's. So nobody ever waits for it.
+    stage: SpinMutex<Stage<F, T>>,
     cancel_flag: CancelFlag,
     done: Latch,
 }
@@ -46,8 +47,12 @@ enum Stage<F, T> {
 }
 
 impl<F, T> Shared<F, T> {
+    fn stage(&self) -> SpinGuard<'_, Stage<F, T>> {
+        try_spin_lock(&self.stage).expect("the task and its handle take turns")
+    }
+
     fn replace(&self, stage: Stage<F, T>) -> Stage<F, T> {
-        std::mem::replace(&mut lock(&self.stage), stage)
+        std::mem::replace(&mut self.stage(), stage)
     }
 }
 
@@ -90,12 +95,14 @@ where
     }
 
     fn run(self, ending: &mut Ending) -> Outcome {
-        let Stage::Waiting(task) = self.0.replace(Stage::Empty) else {
+        let mut stage = self.0.stage();
+        let Stage::Waiting(task) = std::mem::replace(&mut *stage, Stage::Empty) else {
             unreachable!("only its one task takes the closure");
         };
         let result = self.0.cancel_flag.run_task(|| contain(task)).map_err(TaskError::Panicked);
         let outcome = if result.is_ok() { Outcome::Completed } else { Outcome::Panicked };
-        self.0.replace(Stage::Ended(result));
+        *stage = Stage::Ended(result);
+        drop(stage);
         ending.was_cancelled = self.0.cancel_flag.is_set();
         ending.notice = Some(Notice::new(self.0));
         outcome
