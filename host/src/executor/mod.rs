@@ -69,7 +69,7 @@ use crate::task::{Ending, Outcome, Task};
 use crate::util::clock::{NEVER, Nanos};
 use crate::util::fork::Process;
 use crate::util::sync::thread;
-use crate::wait::{HotGuard, HotMutex, Latch, Mode, timer};
+use crate::wait::{HotGuard, HotMutex, Latch, Mode, backoff, timer};
 
 pub(crate) struct Executor {
     state: CachePadded<HotMutex<State>>,
@@ -296,6 +296,11 @@ impl Executor {
 
     pub(crate) fn waiting_callers(&self) -> usize {
         self.waiting_callers.load(Relaxed)
+    }
+
+    /// Whether a caller may spin for one of the pool's tasks, without taking a worker's CPU for long.
+    pub(crate) fn is_worth_spinning_for(&self) -> bool {
+        self.pace.has_tiny_tasks() || backoff::has_spare_cpu(self.places.held().min(self.threads()))
     }
 
     fn places_per_wake(&self) -> usize {

@@ -94,7 +94,10 @@ impl<T> TaskHandle<T> {
 
     fn wait(&self, deadline: Option<Instant>) -> bool {
         let done = self.promise.done();
-        spin_as_caller(|| done.is_set()) || drive(done.wait(Mode::Blocking, deadline))
+        let may_spin = self.still_in_pool().is_some_and(|(pool, _)| pool.is_worth_spinning_for());
+        (may_spin && spin_as_caller(|| done.is_set()))
+            || done.is_set()
+            || drive(done.wait(Mode::Blocking, deadline))
     }
 }
 

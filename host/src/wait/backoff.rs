@@ -10,13 +10,14 @@
 
 use std::cell::Cell;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::util::clock::{MICROSECOND, MILLISECOND, Nanos, now};
 use crate::util::sync::REAL_TIME;
 
-/// The longest spin: about the CPU time of one sleep and wake-up.
-const SPIN: Nanos = 8 * MICROSECOND;
+/// The bounds of a spin. Between them it follows [`WAKE_TIME`].
+const SHORTEST_SPIN: Nanos = 8 * MICROSECOND;
+const LONGEST_SPIN: Nanos = 50 * MICROSECOND;
 /// A spin that is shorter than this is not worth counting among the spinners.
 const UNCOUNTED_SPIN: Nanos = MICROSECOND;
 /// After this many fruitless spins in a row, one wait in 2^this spins.
@@ -54,17 +55,35 @@ pub(crate) const WORK_PER_WAKE: Nanos = 250 * MICROSECOND;
 /// If that much room does not come, it takes what there is after this long.
 pub(crate) const NAP: Nanos = MILLISECOND;
 
-/// How many threads of the process may spin at once.
-static MOST_SPINNERS: LazyLock<usize> =
-    LazyLock::new(|| match std::thread::available_parallelism().map_or(1, usize::from) {
-        1 => 0,
-        cpus => (cpus / 4).max(2),
-    });
+static CPUS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+/// How many threads of the process are spinning. A quarter of the CPUs may, and always two.
 static SPINNERS: AtomicUsize = AtomicUsize::new(0);
+
+/// The median time from waking a worker to its running. It is a few microseconds on bare metal, and
+/// over twenty on a virtual machine.
+static WAKE_TIME: AtomicU64 = AtomicU64::new(SHORTEST_SPIN);
+
+/// Moves the estimate a small step towards `time`, so that a few slow wake-ups do not count.
+pub(crate) fn note_wake_time(time: Nanos) {
+    let median = WAKE_TIME.load(Relaxed);
+    let moved = if time > median { median + median / 32 } else { median - median / 32 };
+    WAKE_TIME.store(moved.clamp(MICROSECOND, LONGEST_SPIN), Relaxed);
+}
+
+/// A caller and a worker that both spin spare two wake-ups for each task.
+fn spin_limit() -> Nanos {
+    (2 * WAKE_TIME.load(Relaxed)).clamp(SHORTEST_SPIN, LONGEST_SPIN)
+}
+
+/// Whether a thread can spin beside this many that have work to do, and keep none of them waiting.
+pub(crate) fn has_spare_cpu(busy_threads: usize) -> bool {
+    busy_threads < *CPUS
+}
 
 #[inline]
 fn spinning_can_help() -> bool {
-    REAL_TIME && *MOST_SPINNERS > 0
+    REAL_TIME && *CPUS > 1
 }
 
 /// Remembers whether one thread's spins have been paying.
@@ -117,8 +136,8 @@ pub(crate) fn spin(is_ready: impl Fn() -> bool) -> bool {
     if spin_for(UNCOUNTED_SPIN, &is_ready) {
         return true;
     }
-    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < *MOST_SPINNERS;
-    let ready = is_allowed && spin_for(SPIN - UNCOUNTED_SPIN, &is_ready);
+    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < (*CPUS / 4).max(2);
+    let ready = is_allowed && spin_for(spin_limit() - UNCOUNTED_SPIN, &is_ready);
     SPINNERS.fetch_sub(1, Relaxed);
     ready
 }

@@ -6,12 +6,15 @@
 //! worker that takes a task and leaves another; and a worker sleeps only after finding no task.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Instant;
 
 use crossbeam::utils::CachePadded;
 
+use crate::util::clock::{NEVER, now};
 use crate::util::sync::{AtomicBool, park_until, thread};
+use crate::wait::backoff::note_wake_time;
 
 /// With this many spinning, the next idle worker goes straight to sleep.
 const MOST_SPINNERS: usize = 2;
@@ -21,24 +24,32 @@ pub(crate) struct Sleeper {
     thread: thread::Thread,
     /// Released by `wake_one` and acquired by `sleep`.
     is_woken: AtomicBool,
+    unparked_at: AtomicU64,
 }
 
 impl Sleeper {
     pub(crate) fn for_this_thread() -> Arc<Self> {
-        Arc::new(Self { thread: thread::current(), is_woken: AtomicBool::new(false) })
+        Arc::new(Self {
+            thread: thread::current(),
+            is_woken: AtomicBool::new(false),
+            unparked_at: AtomicU64::new(0),
+        })
     }
 
     /// Sleeps until it is woken, or the deadline.
     pub(crate) fn sleep(&self, deadline: Option<Instant>) {
+        self.unparked_at.store(NEVER, Relaxed);
         while !self.is_woken.load(Acquire) {
             if !park_until(deadline) {
                 return;
             }
         }
+        now().checked_sub(self.unparked_at.load(Relaxed)).map(note_wake_time);
     }
 
     /// Call once the pool's lock is released, or the worker would wake only to wait for it.
     pub(crate) fn unpark(&self) {
+        self.unparked_at.store(now(), Relaxed);
         self.thread.unpark();
     }
 }
