@@ -184,7 +184,9 @@ impl<'a> Locked<'a> {
             (Queue::Fifo(_), Admission::NewThread(thread)) => {
                 state.threads.give_first_task(thread, entry)
             }
-            (Queue::Fifo(fifo), Admission::Queue(_)) => waiting = fifo.push(|| entry),
+            (Queue::Fifo(fifo), Admission::Queue(_)) => {
+                waiting = fifo.push(entry.header, || entry.task)
+            }
             (Queue::Lanes(lanes), admission) => {
                 entry.header.stamp = entry.header.stamp.or_unrecorded(lanes.time());
                 match admission {

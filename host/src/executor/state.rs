@@ -6,7 +6,7 @@ use super::Executor;
 use super::admission::Waiters;
 use super::lanes::Lanes;
 use super::places::{Places, Sizes};
-use super::queue::{Entry, Fifo, Header, Outgoing, TaskId};
+use super::queue::{Fifo, Header, Outgoing, TaskId};
 use super::threads::{Idle, Sleeper, Threads};
 use super::upkeep::Alarms;
 use crate::config::settings::{Growth, Settings};
@@ -120,7 +120,7 @@ impl State {
         executor.places.take();
         let header = Header { label, ..self.next_header(now) };
         let Queue::Fifo(fifo) = &mut self.queue else { unreachable!("lanes have no plain room") };
-        let queued = fifo.push(move || Entry { header, task: make() });
+        let queued = fifo.push(header, make);
         (header.id(), self.announce(executor, queued))
     }
 

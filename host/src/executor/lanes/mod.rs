@@ -188,7 +188,7 @@ impl Lanes {
     pub(super) fn push(&mut self, entry: Entry) {
         self.accept(&entry);
         self.queued += 1;
-        self.change_lane(entry.header.lane, |lane| lane.tasks.push(|| entry));
+        self.change_lane(entry.header.lane, |lane| lane.tasks.push(entry.header, || entry.task));
     }
 
     /// Assigns a task that has been admitted to a thread that is free for it, ahead of the queue.

@@ -36,11 +36,12 @@ impl TaskDeque {
         self.slots.is_empty()
     }
 
-    /// The entry is made in its slot, since copying one that has just been written stalls the processor.
+    /// The task is made in its slot, since copying one that has just been written stalls the processor.
     #[inline(always)]
-    pub(crate) fn push(&mut self, make: impl FnOnce() -> Entry) {
-        self.slots
-            .extend(std::iter::once_with(make).map(|Entry { header, task }| (header, Some(task))));
+    pub(crate) fn push(&mut self, header: Header, make: impl FnOnce() -> Task) {
+        let (_, slot) = self.slots.push_back_mut((header, None));
+        // Forgetting the `None` spares the code that would drop a task.
+        std::mem::forget(slot.replace(make()));
     }
 
     /// Has an empty deque fill its memory from the start, so that prefetching finds the next slots.
@@ -141,7 +142,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let number_of = |entry: Option<Entry>| entry.map(|entry| entry.header.number);
         for number in 0..20_000 {
-            deque.push(|| Entry { header: Header::plain(number), task: Task::new(Closure(|| ())) });
+            deque.push(Header::plain(number), || Task::new(Closure(|| ())));
             expected.push_back(number);
             match random.u8(..100) {
                 0 => assert_eq!(number_of(deque.pop()), expected.pop_front()),

@@ -81,8 +81,8 @@ impl Fifo {
 
     /// Returns how many tasks are queued, at the least.
     #[inline(always)]
-    pub(crate) fn push(&mut self, make: impl FnOnce() -> Entry) -> usize {
-        self.incoming.push(make);
+    pub(crate) fn push(&mut self, header: Header, make: impl FnOnce() -> Task) -> usize {
+        self.incoming.push(header, make);
         self.incoming.prefetch_back();
         self.incoming.len()
     }
