@@ -186,6 +186,14 @@ impl State {
         self.threads.count() > self.settings.max_threads
     }
 
+    /// How many tasks a worker could take now.
+    pub(super) fn tasks_for_workers(&self) -> usize {
+        match &self.queue {
+            Queue::Fifo(fifo) => fifo.len(),
+            Queue::Lanes(lanes) => lanes.assigned(),
+        }
+    }
+
     pub(super) fn queued_in_lanes(&self) -> usize {
         match &self.queue {
             Queue::Fifo(_) => 0,

@@ -274,6 +274,8 @@ impl<'a> Worker<'a> {
     fn wait_for_task(&mut self, mut pool: Locked<'a>) -> Option<Taken> {
         let (mut may_spin, mut idle_since, mut has_timed_out) = (true, None, false);
         loop {
+            pool.assign_quietly();
+            pool = self.wake_successor(pool);
             if let Some(taken) = self.take_task(&mut pool) {
                 return Some(taken);
             }
@@ -315,6 +317,20 @@ impl<'a> Worker<'a> {
             pool = self.executor.lock();
             has_timed_out = !pool.idle.stop_sleeping(&self.sleeper);
         }
+    }
+
+    /// Wakes the next searcher before it takes a task, if it would have to afterwards. The system often
+    /// gives this very core to the thread that is woken, and the task would then be stuck here.
+    fn wake_successor(&self, mut pool: Locked<'a>) -> Locked<'a> {
+        if !pool.idle.needs_searcher() || pool.tasks_for_workers() < 2 {
+            return pool;
+        }
+        pool.announce_tasks(1);
+        pool.idle.start_searching();
+        drop(pool);
+        let mut pool = self.executor.lock();
+        pool.idle.stop_searching();
+        pool
     }
 
     /// Takes a task, and passes on the duty to search if it leaves another. That cannot wait until

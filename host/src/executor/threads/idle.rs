@@ -107,6 +107,18 @@ impl Idle {
         self.searching + self.sleepers.len()
     }
 
+    pub(crate) fn needs_searcher(&self) -> bool {
+        self.searching == 0 && !self.sleepers.is_empty()
+    }
+
+    pub(crate) fn start_searching(&mut self) {
+        self.searching += 1;
+    }
+
+    pub(crate) fn stop_searching(&mut self) {
+        self.searching -= 1;
+    }
+
     pub(crate) fn has_room_to_spin(&self) -> bool {
         self.spinning < MOST_SPINNERS
     }
