@@ -173,8 +173,11 @@ impl Executor {
             return Err(task);
         }
         let mut state = self.state.lock();
-        if !state.has_plain_room(&self.places) {
-            return Err(task);
+        if state.known_room == 0 {
+            state = self.look_for_plain_room(state);
+            if state.known_room == 0 {
+                return Err(task);
+            }
         }
         let (id, sleeper) = state.push_plain(self, label, || make(task));
         drop(state);
@@ -182,6 +185,21 @@ impl Executor {
             sleeper.unpark();
         }
         Ok(id)
+    }
+
+    /// A submitter that has caught up with the workers pauses until they have freed a run of places,
+    /// since each look at their count stalls them.
+    #[inline(never)]
+    fn look_for_plain_room<'a>(&'a self, mut state: HotGuard<'a, State>) -> HotGuard<'a, State> {
+        let room = state.count_plain_room(&self.places);
+        let wanted = (self.places.queue_capacity() / 2).min(backoff::PLACES_PER_SPIN);
+        if (1..wanted).contains(&room) && self.pace.has_tiny_tasks() {
+            drop(state);
+            backoff::pause((wanted - room) as Nanos * backoff::TIME_TO_SUBMIT);
+            state = self.state.lock();
+            state.count_plain_room(&self.places);
+        }
+        state
     }
 
     #[inline(never)]

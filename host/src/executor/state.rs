@@ -85,15 +85,8 @@ impl State {
         }
     }
 
-    /// The common case of admission: whether a plain task can simply be queued. `false` decides
-    /// nothing.
-    #[inline(always)]
-    pub(super) fn has_plain_room(&mut self, places: &Places) -> bool {
-        self.known_room > 0 || self.count_plain_room(places) > 0
-    }
-
-    #[inline(never)]
-    fn count_plain_room(&mut self, places: &Places) -> usize {
+    /// The common case of admission: how many plain tasks can simply be queued. Zero decides nothing.
+    pub(super) fn count_plain_room(&mut self, places: &Places) -> usize {
         let is_plain = matches!(self.queue, Queue::Fifo(_))
             && self.phase == Phase::Open
             && self.alarms.is_watching()
@@ -108,7 +101,7 @@ impl State {
         self.known_room
     }
 
-    /// Queues a task for which there is [plain room](Self::has_plain_room). Gives a worker to unpark.
+    /// Queues a task for which there is [plain room](Self::count_plain_room). Gives a worker to unpark.
     #[inline(always)]
     pub(super) fn push_plain(
         &mut self,
