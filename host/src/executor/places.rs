@@ -95,11 +95,6 @@ impl Places {
         is_due
     }
 
-    #[inline(always)]
-    pub(super) fn is_due_after_next(&self) -> bool {
-        self.workers.freed.load(Relaxed) + 1 >= self.workers.serve_at.load(Relaxed)
-    }
-
     /// For the lock's holder, who serves the waiters anyway before it lets go.
     pub(super) fn free_under_lock(&self) {
         self.pool.freed.store(self.pool.freed.load(Relaxed) + 1, Release);

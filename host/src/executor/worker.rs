@@ -12,13 +12,13 @@ use brimful_core::abi::panics::contain;
 use super::admission::{Serve, serve_waiters};
 use super::lanes::{Charge, RunTime};
 use super::locked::Locked;
-use super::queue::Entry;
+use super::queue::{Entry, Header};
 use super::state::Queue;
 use super::threads::{Signal, Sleeper, WorkerSlot, current};
 use super::{Executor, upkeep};
 use crate::stats::{Counter, Timing};
 use crate::task::cancel::{PoolContext, run_with_deadline};
-use crate::task::{Ending, Lost, Notice, Outcome, Task};
+use crate::task::{Ending, Lost, Notice, Outcome, Task, TaskType};
 use crate::util::clock::{NEVER, Nanos, now};
 use crate::util::sync::REAL_TIME;
 use crate::wait::backoff::{GOOD_BATCH, HOLD_WAKERS, Spinner, TIME_TO_SUBMIT, TINY_TASK, pause};
@@ -27,27 +27,30 @@ use crate::wait::wake;
 /// How soon a thread that a permit has kept past its time tries to retire again.
 const RETIRE_AGAIN: Duration = Duration::from_millis(10);
 
-/// A task that a worker has taken.
+/// A worker's task, from when it is taken until the pool has heard how it went. It is filled in
+/// place, since moving it from step to step would take longer than a tiny task does.
 struct Taken {
-    entry: Entry,
+    header: Header,
+    /// `None` once it has run, and so also once the worker has retired.
+    task: Option<Task>,
     /// What its lane has been charged, if it came from one.
     charge: Option<Charge>,
     expires_at: Nanos,
+    /// When it was queued, started and ended, if it was timed and did run.
+    times: Option<[Nanos; 3]>,
+    ending: Ending,
 }
 
 impl Taken {
-    #[inline(always)]
-    fn plain(entry: Entry) -> Self {
-        Self { entry, charge: None, expires_at: NEVER }
+    fn none() -> Self {
+        let (header, ending) = (Header::plain(0), Ending::default());
+        Self { header, task: None, charge: None, expires_at: NEVER, times: None, ending }
     }
-}
 
-/// How a task went, until the pool has been told.
-struct Ended {
-    outcome: Outcome,
-    charge: Option<Charge>,
-    /// When it was queued, started and ended, if it was timed and did run.
-    times: Option<[Nanos; 3]>,
+    #[inline(always)]
+    fn fill(&mut self, entry: Entry) {
+        (self.header, self.task) = (entry.header, Some(entry.task));
+    }
 }
 
 pub(super) struct Worker<'a> {
@@ -80,7 +83,7 @@ impl<'a> Worker<'a> {
             holds_wakers_since: None,
         };
         drop(pool);
-        executor.context.run(|| worker.work(first.map(Taken::plain)));
+        executor.context.run(|| worker.work(first));
         worker.release_wakers();
         current::belong_to(executor.address(), false);
         run_hook(executor, "on_thread_stop", executor.hooks.on_stop.as_deref());
@@ -88,63 +91,69 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs tasks until it retires.
-    fn work(&mut self, first: Option<Taken>) {
-        let mut next = first.or_else(|| self.wait_for_task(self.executor.lock()));
-        while let Some(taken) = next {
-            let mut ending = Ending::default();
-            let ended = match taken.entry.header.stamp.time() {
-                Some(queued_at) => self.run_timed(taken, queued_at, &mut ending),
-                None => self.run_untimed_tasks(taken.entry, &mut ending),
+    fn work(&mut self, first: Option<Entry>) {
+        let taken = &mut Taken::none();
+        match first {
+            Some(entry) => taken.fill(entry),
+            None => self.wait_for_task(self.executor.lock(), taken),
+        }
+        while let Some(task_type) = taken.task.as_ref().map(Task::task_type) {
+            (taken.times, taken.ending.was_cancelled) = (None, false);
+            let outcome = match taken.header.stamp.time() {
+                Some(queued_at) => self.run_timed(taken, task_type, queued_at),
+                None => self.run(taken, task_type, 0),
             };
-            next = self.end(&ended, ending);
+            if taken.charge.is_some() || self.executor.places.needs_lock() {
+                self.end_under_lock(taken, outcome);
+            } else {
+                self.end_without_lock(taken, outcome);
+            }
         }
     }
 
-    /// The loop for a flood, in which few tasks are timed. It gives the last task's end.
+    #[inline(always)]
+    fn run(&self, taken: &mut Taken, task_type: &'static TaskType, started_at: Nanos) -> Outcome {
+        self.slot.begin(&taken.header, task_type, started_at);
+        let outcome = Task::run_from(&mut taken.task, &mut taken.ending);
+        self.slot.end();
+        outcome
+    }
+
     #[inline(never)]
-    fn run_untimed_tasks(&self, first: Entry, ending: &mut Ending) -> Ended {
-        let (executor, slot) = (self.executor, self.slot);
-        let (mut header, mut task) = (first.header, Some(first.task));
-        loop {
-            task.as_ref().inspect(|task| slot.begin(&header, task.task_type(), 0));
-            let ended =
-                Ended { outcome: Task::run_from(&mut task, ending), charge: None, times: None };
-            slot.end();
-            if !self.is_quiet(&ended, ending) || executor.places.needs_lock() {
-                return ended;
-            }
-            let mut outgoing = executor.outgoing.lock();
-            if executor.places.is_due_after_next() {
-                return ended;
-            }
-            let Some(next) = outgoing.pop_untimed(&mut task) else { return ended };
-            let _ = executor.places.free(&outgoing);
-            slot.count_completion();
-            header = next;
+    fn run_timed(
+        &mut self,
+        taken: &mut Taken,
+        task_type: &'static TaskType,
+        queued_at: Nanos,
+    ) -> Outcome {
+        let (Header { stamp, deadline, .. }, started_at) = (taken.header, now());
+        if started_at >= taken.expires_at {
+            taken.ending.notice = taken.task.take().and_then(|task| task.abandon(Lost::Expired));
+            return Outcome::Expired;
         }
+        if taken.charge.is_none() {
+            self.executor.pace.note_start(started_at);
+        }
+        let outcome = run_with_deadline(deadline, || self.run(taken, task_type, started_at));
+        let ended_at = now();
+        taken.ending.was_cancelled |= ended_at >= deadline;
+        taken.times = Some([queued_at, started_at, ended_at]);
+        if stamp.weight() > 0 {
+            let (waited, ran) = (started_at.saturating_sub(queued_at), ended_at - started_at);
+            self.run_time.record(ran);
+            self.executor.pace.note_typical_run_time(self.run_time.typical());
+            let timing = Timing { waited, ran, weight: stamp.weight() };
+            self.slot.note_timing(timing, &self.executor.counters);
+        }
+        outcome
     }
 
-    /// Whether there is nobody to tell of a task's end, and nothing to log.
+    /// Frees the place of a plain queue's task, and takes the next. With nobody to tell and nothing to
+    /// log, one hold of the outgoing half's lock serves for both.
     #[inline(always)]
-    fn is_quiet(&self, ended: &Ended, ending: &Ending) -> bool {
-        self.is_plain_completion(ended.outcome, ending)
-            && ending.notice.is_none()
-            && self.holds_wakers_since.is_none()
-    }
-
-    #[inline(always)]
-    fn is_plain_completion(&self, outcome: Outcome, ending: &Ending) -> bool {
-        outcome == Outcome::Completed && !ending.was_cancelled && !self.executor.is_cancelled()
-    }
-
-    /// Frees the place of a task that has ended, and takes the next. `None` means that it has retired.
-    #[inline(always)]
-    fn end(&mut self, ended: &Ended, ending: Ending) -> Option<Taken> {
+    fn end_without_lock(&mut self, taken: &mut Taken, outcome: Outcome) {
         let executor = self.executor;
-        if ended.charge.is_some() || executor.places.needs_lock() {
-            return self.end_under_lock(ended, ending);
-        }
-        let is_quiet = self.is_quiet(ended, &ending);
+        let is_quiet = self.is_quiet(taken, outcome);
         let mut outgoing = executor.outgoing.lock();
         let must_serve = executor.places.free(&outgoing);
         if is_quiet && !must_serve {
@@ -154,62 +163,74 @@ impl<'a> Worker<'a> {
             if must_serve {
                 drop(executor.lock());
             }
-            self.report(ended, ending);
+            self.report(taken, outcome);
             outgoing = executor.outgoing.lock();
         }
-        let next = outgoing.pop();
+        outgoing.pop_into(&mut taken.header, &mut taken.task);
         drop(outgoing);
-        next.map(Taken::plain).or_else(|| self.refill())
+        if taken.task.is_none() {
+            self.refill(taken);
+        }
     }
 
+    /// The same under the pool's lock, for a pool with lanes or surplus threads. It may retire instead.
     #[inline(never)]
-    fn run_timed(&mut self, taken: Taken, queued_at: Nanos, ending: &mut Ending) -> Ended {
-        let Taken { entry: Entry { header, task }, charge, expires_at } = taken;
-        let started_at = now();
-        if started_at >= expires_at {
-            ending.notice = task.abandon(Lost::Expired);
-            return Ended { outcome: Outcome::Expired, charge, times: None };
+    fn end_under_lock(&mut self, taken: &mut Taken, outcome: Outcome) {
+        let mut pool = self.executor.lock();
+        pool.places().free_under_lock();
+        if let Some((lanes, charge)) = pool.lanes().zip(taken.charge.take()) {
+            lanes.finish(charge, taken.times);
+            (outcome == Outcome::Expired).then(|| lanes.note_expiry(charge.lane()));
         }
-        self.slot.begin(&header, task.task_type(), started_at);
-        if charge.is_none() {
-            self.executor.pace.note_start(started_at);
+        if pool.has_surplus() {
+            pool.threads.retire_one();
+            drop(pool);
+            return self.report(taken, outcome);
         }
-        let outcome = run_with_deadline(header.deadline, || task.run(ending));
-        let ended_at = now();
-        self.slot.end();
-        ending.was_cancelled |= ended_at >= header.deadline;
-        if header.stamp.weight() > 0 {
-            let (waited, ran) = (started_at.saturating_sub(queued_at), ended_at - started_at);
-            self.run_time.record(ran);
-            self.executor.pace.note_typical_run_time(self.run_time.typical());
-            let timing = Timing { waited, ran, weight: header.stamp.weight() };
-            self.slot.note_timing(timing, &self.executor.counters);
+        if self.is_quiet(taken, outcome) {
+            self.slot.count_completion();
+        } else {
+            drop(pool);
+            self.report(taken, outcome);
+            pool = self.executor.lock();
         }
-        Ended { outcome, charge, times: Some([queued_at, started_at, ended_at]) }
+        self.wait_for_task(pool, taken);
+    }
+
+    /// Whether a task's end needs no more than counting.
+    #[inline(always)]
+    fn is_quiet(&self, taken: &Taken, outcome: Outcome) -> bool {
+        self.has_simply_completed(taken, outcome) && !self.has_somebody_to_tell(taken)
+    }
+
+    #[inline(always)]
+    fn has_simply_completed(&self, taken: &Taken, outcome: Outcome) -> bool {
+        outcome == Outcome::Completed
+            && !taken.ending.was_cancelled
+            && !self.executor.is_cancelled()
+    }
+
+    #[inline(always)]
+    fn has_somebody_to_tell(&self, taken: &Taken) -> bool {
+        taken.ending.notice.is_some() || self.holds_wakers_since.is_some()
     }
 
     /// Counts a task whose place is free, and then tells whoever waits for it.
-    #[inline(always)]
-    fn report(&mut self, ended: &Ended, mut ending: Ending) {
-        self.count(ended.outcome, &ending);
-        if ending.notice.is_some() || self.holds_wakers_since.is_some() {
-            self.notify(ending.notice.take(), ended.times.map(|[.., ended_at]| ended_at));
-        }
-    }
-
-    #[inline(always)]
-    fn count(&self, outcome: Outcome, ending: &Ending) {
-        if self.is_plain_completion(outcome, ending) {
+    #[inline(never)]
+    fn report(&mut self, taken: &mut Taken, outcome: Outcome) {
+        if self.has_simply_completed(taken, outcome) {
             self.slot.count_completion();
         } else {
-            self.executor.count_ending(outcome, ending);
+            self.executor.count_ending(outcome, &taken.ending);
+        }
+        if self.has_somebody_to_tell(taken) {
+            self.notify(taken.ending.notice.take(), taken.times.map(|[.., ended_at]| ended_at));
         }
     }
 
     /// Makes a task's result visible. Waking a caller for each short task would cost as much as the
     /// task, so while plenty more are queued, their wakers are held back and then woken together.
     /// If the next task turns out to be long, the timer wakes them.
-    #[inline(never)]
     fn notify(&mut self, notice: Option<Notice>, ended_at: Option<Nanos>) {
         let executor = self.executor;
         let is_short = (TINY_TASK..HOLD_WAKERS / 2).contains(&executor.pace.typical_run_time());
@@ -236,48 +257,25 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Frees the place of a task that has ended, and takes the next. `None` means that it has retired.
-    #[inline(never)]
-    fn end_under_lock(&mut self, ended: &Ended, ending: Ending) -> Option<Taken> {
-        let mut pool = self.executor.lock();
-        pool.places().free_under_lock();
-        if let Some((lanes, charge)) = pool.lanes().zip(ended.charge) {
-            lanes.finish(charge, ended.times);
-            (ended.outcome == Outcome::Expired).then(|| lanes.note_expiry(charge.lane()));
-        }
-        let is_surplus = pool.has_surplus();
-        // With nobody to tell and nothing to log, one hold of the lock serves for both tasks.
-        if !is_surplus && ending.notice.is_none() && ended.outcome == Outcome::Completed {
-            self.count(ended.outcome, &ending);
-            return self.wait_for_task(pool);
-        }
-        if is_surplus {
-            pool.threads.retire_one();
-        }
-        drop(pool);
-        self.report(ended, ending);
-        if is_surplus { None } else { self.wait_for_task(self.executor.lock()) }
-    }
-
     /// For a worker that has emptied the outgoing half of the plain queue.
     #[inline(never)]
-    fn refill(&mut self) -> Option<Taken> {
+    fn refill(&mut self, taken: &mut Taken) {
         // Catching up with a flood of tiny tasks would cost its submitter a cache miss for each.
         if self.last_batch > 1 && self.executor.pace.has_tiny_tasks() {
             let wanted = (self.executor.places.queue_capacity() / 2).min(GOOD_BATCH);
             pause(wanted.saturating_sub(self.last_batch) as Nanos * TIME_TO_SUBMIT);
         }
-        self.wait_for_task(self.executor.lock())
+        self.wait_for_task(self.executor.lock(), taken);
     }
 
-    /// `None` means that the worker has retired.
-    fn wait_for_task(&mut self, mut pool: Locked<'a>) -> Option<Taken> {
+    /// Fills `taken`, unless the worker retires.
+    fn wait_for_task(&mut self, mut pool: Locked<'a>, taken: &mut Taken) {
         let (mut may_spin, mut idle_since, mut has_timed_out) = (true, None, false);
         loop {
             pool.assign_quietly();
             pool = self.wake_successor(pool);
-            if let Some(taken) = self.take_task(&mut pool) {
-                return Some(taken);
+            if self.take_task(&mut pool, taken).is_some() {
+                return;
             }
             if self.holds_wakers_since.take().is_some() {
                 pool.later.wakers.extend(self.slot.take_held_wakers());
@@ -290,8 +288,7 @@ impl<'a> Worker<'a> {
             let should_retire =
                 pool.is_winding_down() || pool.has_surplus() || (expires && has_timed_out);
             if should_retire && pool.has_thread_to_spare() {
-                pool.threads.retire_one();
-                return None;
+                return pool.threads.retire_one();
             }
             if std::mem::take(&mut may_spin)
                 && pool.idle.has_room_to_spin()
@@ -335,18 +332,19 @@ impl<'a> Worker<'a> {
 
     /// Takes a task, and passes on the duty to search if it leaves another. That cannot wait until
     /// the task has run, since it may never end.
-    fn take_task(&mut self, pool: &mut Locked<'a>) -> Option<Taken> {
-        pool.assign_quietly();
-        let (taken, left) = match &mut pool.queue {
-            Queue::Fifo(fifo) => fifo.pop().map(|(entry, left)| (Taken::plain(entry), left))?,
+    fn take_task(&mut self, pool: &mut Locked<'a>, taken: &mut Taken) -> Option<()> {
+        let (entry, left) = match &mut pool.queue {
+            Queue::Fifo(fifo) => fifo.pop()?,
             Queue::Lanes(lanes) => {
                 let (entry, charge, expires_at) = lanes.pop_assigned()?;
-                (Taken { entry, charge: Some(charge), expires_at }, lanes.assigned())
+                (taken.charge, taken.expires_at) = (Some(charge), expires_at);
+                (entry, lanes.assigned())
             }
         };
+        taken.fill(entry);
         self.last_batch = left + 1;
         pool.announce_tasks(left);
-        Some(taken)
+        Some(())
     }
 }
 

@@ -71,17 +71,16 @@ impl TaskDeque {
         Some(Entry { header, task: task.expect("there is no gap at the front") })
     }
 
-    /// Like [`pop`](Self::pop), if the task is not timed. It is moved once, into the empty `holder`.
+    /// Like [`pop`](Self::pop), but the task is moved only once. `task` must be `None`.
     #[inline(always)]
-    pub(super) fn pop_untimed(&mut self, holder: &mut Option<Task>) -> Option<Header> {
-        let (header, task) = self.slots.front_mut().filter(|(it, _)| it.stamp.time().is_none())?;
-        let header = *header;
-        std::mem::swap(task, holder);
+    pub(super) fn pop_into(&mut self, header: &mut Header, task: &mut Option<Task>) {
+        let Some(front) = self.slots.front_mut() else { return };
+        *header = front.0;
+        std::mem::swap(task, &mut front.1);
         std::mem::forget(self.slots.pop_front());
         if self.gaps > 0 {
             self.drop_gaps();
         }
-        Some(header)
     }
 
     pub(crate) fn remove(&mut self, number: u64) -> Option<Entry> {

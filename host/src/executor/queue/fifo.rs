@@ -50,15 +50,9 @@ impl Outgoing {
 
 impl OutgoingGuard<'_> {
     #[inline(always)]
-    pub(crate) fn pop_untimed(&mut self, holder: &mut Option<Task>) -> Option<Header> {
+    pub(crate) fn pop_into(&mut self, header: &mut Header, task: &mut Option<Task>) {
         self.tasks.prefetch_front();
-        self.tasks.pop_untimed(holder)
-    }
-
-    #[inline(always)]
-    pub(crate) fn pop(&mut self) -> Option<Entry> {
-        self.tasks.prefetch_front();
-        self.tasks.pop()
+        self.tasks.pop_into(header, task);
     }
 }
 
