@@ -3,10 +3,8 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
-use brimful::{
-    Config, Job, Loader, NoOptions, Overflow, Placement, PolicyConfig, PolicyError, Pool,
-    PoolConfig, PoolInfo, Pools, RejectionPolicy, Setup, Verdict,
-};
+use brimful::{Config, Job, Loader, Placement, PolicyConfig, Pool, PoolConfig, PoolInfo, Pools};
+use brimful_policy_abort::Abort;
 
 /// A config for one of its pools, which may be changed before it starts.
 #[derive(Clone)]
@@ -31,9 +29,10 @@ impl Script {
         })?;
         let name = name.0.to_owned();
         config.status_socket = None;
-        // The other pools are there to be forwarded to, which never asks their policies.
+        // The other pools are there to be forwarded to, which never asks their policies. Theirs
+        // is a value and not a name, since a config may forbid every linked policy.
         for (_, other) in config.pools.iter_mut().filter(|(other, _)| **other != name) {
-            other.policy = vec![PolicyConfig::value(NeverAsked)];
+            other.policy = vec![PolicyConfig::value(Abort)];
             (other.store_jobs, other.prestart) = (None, false);
         }
         Ok(Self { config, name })
@@ -66,22 +65,6 @@ impl Script {
             Ok(())
         })?;
         Ok(Rehearsal { info: pool.info(), pool, pools })
-    }
-}
-
-/// The chain of the other pools. It is a value, since a config may forbid every linked policy.
-struct NeverAsked;
-
-impl RejectionPolicy for NeverAsked {
-    type Options = NoOptions;
-    const FINAL: bool = true;
-
-    fn new(_: NoOptions, _: &Setup) -> Result<Self, PolicyError> {
-        Ok(Self)
-    }
-
-    fn decide(&self, _: &Overflow) -> Verdict {
-        Verdict::Reject
     }
 }
 

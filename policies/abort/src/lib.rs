@@ -4,7 +4,9 @@
 
 use brimful_core::{NoOptions, Overflow, PolicyError, RejectionPolicy, Setup, Verdict};
 
-struct Abort;
+/// The policy, for a program that wants it as a value.
+#[derive(Debug)]
+pub struct Abort;
 
 impl RejectionPolicy for Abort {
     type Options = NoOptions;
