@@ -7,11 +7,13 @@ use std::time::Duration;
 use brimful_core::abi::panics::contain;
 
 use crate::error::ConfigError;
+use crate::util::fork::Process;
 
 /// Dropping it stops the thread, and waits for it.
 pub(super) struct Ticker {
-    stop: mpsc::Sender<()>,
-    thread: Option<JoinHandle<()>>,
+    /// The thread, which stops when the sender is dropped.
+    running: Option<(JoinHandle<()>, mpsc::Sender<()>)>,
+    process: Process,
 }
 
 impl Ticker {
@@ -31,14 +33,20 @@ impl Ticker {
                 "the thread {name} could not start ({error}); check the limits"
             ))
         })?;
-        Ok(Self { stop, thread: Some(thread) })
+        Ok(Self { running: Some((thread, stop)), process: Process::current() })
     }
 }
 
 impl Drop for Ticker {
     fn drop(&mut self) {
-        let _ = self.stop.send(());
-        let other = self.thread.take().filter(|it| it.thread().id() != thread::current().id());
-        other.map(JoinHandle::join);
+        if !self.process.is_current() {
+            // A forked child has no thread to join, and may have inherited the channel locked.
+            return std::mem::forget(self.running.take());
+        }
+        let Some((ticking, stop)) = self.running.take() else { return };
+        drop(stop);
+        if ticking.thread().id() != thread::current().id() {
+            let _ = ticking.join();
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brimful::{Cause, Pool, TaskError};
+use brimful::{Cause, Pool, Pools, TaskError};
 use brimful_tests::child::{in_forked_child, in_own_process};
 use brimful_tests::gate::Gate;
 
@@ -22,6 +22,18 @@ fn a_child_is_refused_by_its_parents_pool_and_can_drop_it() {
         });
         gate.open();
         assert_eq!(pool.submit(|| 7).unwrap().join(), Ok(7));
+    });
+}
+
+#[test]
+fn a_child_can_drop_pools_that_its_parent_watches() {
+    in_own_process(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("brimful.toml");
+        std::fs::write(&file, "[pools.p]").unwrap();
+        let pools = Pools::load(&file).unwrap();
+        pools.watch().unwrap();
+        in_forked_child(move || drop(pools));
     });
 }
 
