@@ -12,11 +12,16 @@ pub(super) struct MaskedStore {
     pub(super) secrets: Secrets,
 }
 
+impl MaskedStore {
+    fn mask(&self, error: &StoreError) -> StoreError {
+        StoreError::new(error.kind(), self.secrets.mask(&error.to_string()))
+    }
+}
+
 macro_rules! pass_on {
     ($($method:ident($($name:ident: $type:ty),*) -> $answer:ty;)*) => {$(
         fn $method(&mut self, $($name: $type,)* deadline: Instant) -> Result<$answer, StoreError> {
-            let mask = |error: StoreError| StoreError::new(error.kind(), self.secrets.mask(&error.to_string()));
-            self.store.$method($($name,)* deadline).map_err(mask)
+            self.store.$method($($name,)* deadline).map_err(|error| self.mask(&error))
         }
     )*};
 }
@@ -28,9 +33,17 @@ impl Store for MaskedStore {
         self.store.abilities()
     }
 
+    fn exchange(&mut self, batch: &Batch, deadline: Instant) -> Result<Exchanged, StoreError> {
+        let mut exchanged =
+            self.store.exchange(batch, deadline).map_err(|error| self.mask(&error))?;
+        for (_, error) in &mut exchanged.refused {
+            *error = self.mask(error);
+        }
+        Ok(exchanged)
+    }
+
     pass_on! {
         insert(jobs: &[NewJob]) -> ();
-        exchange(batch: &Batch) -> Exchanged;
         gauge() -> Gauge;
         summary() -> Vec<Summary>;
         list(query: &Query) -> Vec<StoredJob>;
