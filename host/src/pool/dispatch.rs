@@ -166,26 +166,24 @@ impl Pool {
     ) -> Option<Result<Placement, Cause>> {
         let (pool, request) = (self.inner(), self.request(Kind::Job));
         let needs_store = unique_key.is_some() || delay.is_some();
-        if let Err(cause) = self.check_job::<J>(&request, needs_store) {
-            if mode == Mode::Async {
-                share_the_runtime().await;
+        let answer = match self.check_job::<J>(&request, needs_store) {
+            Err(cause) => Err(cause),
+            Ok(()) if needs_store || pool.jobs.stores_all() => {
+                let reason = if delay.is_some() { "delayed" } else { "dispatched" };
+                let delay = delay.unwrap_or_default();
+                let how = Storing { delay, unique_key, ..Storing::new(reason, &request) };
+                pool.jobs.store(job, how, mode).await.map(Placement::from)
             }
-            return Some(Err(cause));
-        }
-        if !needs_store && !pool.jobs.stores_all() {
-            return pool.jobs.wait_for_room(mode).await.err().map(Err);
-        }
-        let reason = if delay.is_some() { "delayed" } else { "dispatched" };
-        let how = Storing {
-            delay: delay.unwrap_or_default(),
-            unique_key,
-            ..Storing::new(reason, &request)
+            Ok(()) => match pool.jobs.wait_for_room(mode).await {
+                Ok(()) => return None,
+                Err(cause) => Err(cause),
+            },
         };
-        let stored = pool.jobs.store(job, how, mode).await;
-        if stored.is_err() && mode == Mode::Async {
+        // A refusal may come without a wait, and a loop of those would keep the runtime's thread.
+        if answer.is_err() && mode == Mode::Async {
             share_the_runtime().await;
         }
-        Some(stored.map(Placement::from))
+        Some(answer)
     }
 
     #[inline]
