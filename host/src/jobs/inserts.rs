@@ -165,7 +165,9 @@ impl<'a> Inserts<'a> {
             }
             self.jobs.counters.add(Counter::Replayed, 1);
             let failure = self.jobs.attempt_unsaved(job).err();
-            let outcome = failure.as_ref().map_or(Outcome::Completed, |failure| failure.outcome);
+            let outcome = failure
+                .as_ref()
+                .map_or(Outcome::Completed, |failure| self.jobs.note_failure(failure, &job.kind));
             executor.count_ending(outcome, &Ending::default());
             let rest = failure.map(|failure| self.jobs.rest_after(&failure, job.id, &job.kind, 1));
             rest.map(|rest| job.rest = rest).is_some()
