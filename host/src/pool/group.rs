@@ -110,7 +110,7 @@ impl<E: Send> Notify for Shared<E> {
             let queued = self.search().find_new(self.executor());
             queued.into_iter().for_each(|id| _ = removal::cancel(self.executor(), id));
         }
-        self.tasks.finish(1);
+        self.tasks.finish_one();
     }
 }
 
@@ -249,7 +249,7 @@ impl<E: Send + 'static> Group<E> {
     fn enrol<F>(&self) -> impl FnOnce(F) -> Member<F, E> {
         let number = self.shared.spawned.fetch_add(1, Relaxed);
         move |task| {
-            self.shared.tasks.add(1);
+            self.shared.tasks.add_one();
             Member { task, number, group: Arc::clone(&self.shared) }
         }
     }

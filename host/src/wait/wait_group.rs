@@ -22,13 +22,13 @@ pub(crate) struct WaitGroup {
 
 impl WaitGroup {
     #[inline]
-    pub(crate) fn add(&self, tasks: usize) {
-        self.unfinished.fetch_add(tasks, SeqCst);
+    pub(crate) fn add_one(&self) {
+        self.unfinished.fetch_add(1, SeqCst);
     }
 
     #[inline]
-    pub(crate) fn finish(&self, tasks: usize) {
-        if self.unfinished.fetch_sub(tasks, SeqCst) == tasks && self.is_watched.load(SeqCst) {
+    pub(crate) fn finish_one(&self) {
+        if self.unfinished.fetch_sub(1, SeqCst) == 1 && self.is_watched.load(SeqCst) {
             self.wake_waiters();
         }
     }

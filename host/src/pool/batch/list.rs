@@ -43,7 +43,7 @@ impl List {
     pub(super) fn push(&self, batch: &Arc<Batch>, task: Task) {
         let mut state = self.state.lock();
         if state.tasks.is_empty() {
-            batch.tasks.add(1);
+            batch.tasks.add_one();
         }
         state.tasks.push_back(task);
         let is_first = !state.wants_room;
@@ -74,7 +74,7 @@ impl List {
         let mut state = self.state.lock();
         let taken = take(end(&mut state.tasks)?);
         if state.tasks.is_empty() {
-            batch.tasks.finish(1);
+            batch.tasks.finish_one();
         }
         Some(taken)
     }

@@ -124,7 +124,7 @@ impl Batch {
 
     /// Counts `work` as one of the batch's tasks, until it has been dropped.
     pub(super) fn enrol<W>(self: &Arc<Self>, work: W) -> Member<W> {
-        self.tasks.add(1);
+        self.tasks.add_one();
         Member { work, batch: Arc::clone(self) }
     }
 
@@ -210,7 +210,7 @@ impl Batch {
 
 impl Notify for Batch {
     fn notify(&self) {
-        self.tasks.finish(1);
+        self.tasks.finish_one();
     }
 }
 
