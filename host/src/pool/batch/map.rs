@@ -94,6 +94,11 @@ impl<'scope, I: Iterator, F, T> Map<'scope, I, F, T> {
         self.is_ordered = false;
         self
     }
+
+    /// The tasks of the chunks that are queued or running, oldest first.
+    fn unfinished_tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.window.iter().filter_map(|(chunk, id)| id.filter(|_| !chunk.done.is_set()))
+    }
 }
 
 impl<'scope, I, F, T> Map<'scope, I, F, T>
@@ -178,9 +183,7 @@ where
         }
         if executor.is_own_worker() {
             // Its own oldest chunks first, and while those run elsewhere, its later ones.
-            let queued =
-                self.window.iter().filter_map(|(chunk, id)| id.filter(|_| !chunk.done.is_set()));
-            queued
+            self.unfinished_tasks()
                 .take_while(|_| find().is_none())
                 .for_each(|id| _ = inline::help_with(executor, id));
         }
@@ -220,9 +223,9 @@ impl<I: Iterator, F, T> Drop for Map<'_, I, F, T> {
     fn drop(&mut self) {
         self.mapper.stopped.set();
         let executor = self.spawner.batch().executor();
-        let queued =
-            self.window.iter().filter_map(|(chunk, id)| id.filter(|_| !chunk.done.is_set()));
-        queued.filter(|_| !executor.is_forked()).for_each(|id| _ = removal::cancel(executor, id));
+        if !executor.is_forked() {
+            self.unfinished_tasks().for_each(|id| _ = removal::cancel(executor, id));
+        }
     }
 }
 
