@@ -11,8 +11,8 @@ use crate::util::text::suggest;
 
 pub(super) type Lines = BTreeMap<String, usize>;
 
-/// No key that means anything is this long, so the lines of longer ones are not kept.
-const LONGEST_KEY: usize = 512;
+/// No valid key is this long. Longer ones are cut, so that their copies take bounded memory.
+pub(super) const LONGEST_KEY: usize = 512;
 
 pub(super) fn parse(text: &str) -> Result<(Value, Lines), ConfigError> {
     let breaks = text.match_indices('\n').map(|(at, _)| at).collect();

@@ -7,6 +7,7 @@ use std::env::VarError;
 
 use serde_json::Value;
 
+use super::document::LONGEST_KEY;
 use crate::error::{ConfigError, Errors};
 
 /// The most that a file's variables may come to, with the key of each use.
@@ -38,8 +39,7 @@ impl<F: Fn(&str) -> Result<String, VarError>> Expander<F> {
 
     /// Expands each string in `value`, whose key is `key`. One that has an error is left as it is.
     pub(super) fn expand(&mut self, value: &mut Value, key: &str) {
-        // As with lines, no key that means anything is this long.
-        let key = &key[..key.floor_char_boundary(512)];
+        let key = &key[..key.floor_char_boundary(LONGEST_KEY)];
         match value {
             Value::String(text) => match self.expand_text(text, key) {
                 Ok(expanded) => *text = expanded,
