@@ -247,11 +247,6 @@ impl<F> Rejected<F> {
         self.rejection.policy()
     }
 
-    /// The refusal, without the task.
-    pub fn rejection(&self) -> &Rejection {
-        &self.rejection
-    }
-
     /// The task, which has not run.
     pub fn into_task(self) -> F {
         self.task.into_inner().unwrap_or_else(PoisonError::into_inner)
