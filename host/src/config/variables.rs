@@ -16,7 +16,6 @@ const MOST_BYTES: usize = 1 << 20;
 const SYNTAX: &str = "write a variable as ${NAME} or ${NAME:-default}, with no variable in the default, and a literal ${ as $${";
 
 /// One use of a variable.
-#[derive(Clone, PartialEq)]
 pub(super) struct Substitution {
     /// The key whose string has it, such as `pools.mail.policy[0].path`.
     pub(super) key: String,

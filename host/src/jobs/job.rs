@@ -147,7 +147,7 @@ pub(super) fn put_off(reason: &str, attempts: u32, delay: Duration) -> Rest {
 /// The doubled back-off, less up to half of it at random, so that failures spread out.
 fn pause(retry: Retry, attempts: u32) -> Duration {
     let doubled = retry.backoff.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1)));
-    doubled.min(retry.max_backoff).min(LONGEST_DELAY).mul_f64(1.0 - fastrand::f64() / 2.0)
+    doubled.min(retry.max_backoff).mul_f64(1.0 - fastrand::f64() / 2.0)
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ pub(super) struct Registry {
     pub(super) published_reloads: Mutex<[u64; 2]>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Loaded {
     pub(super) in_force: Config,
     pub(super) reloads: Reloads,

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::fingerprint::Fingerprint;
 use super::set::PoolSet;
 use super::ticker::Ticker;
 use crate::error::ConfigError;
@@ -24,7 +23,7 @@ pub(super) fn start(set: Arc<PoolSet>, settle: Duration) -> Result<Ticker, Confi
 }
 
 /// Waits for a change to stop changing.
-struct Settling<T = Fingerprint> {
+struct Settling<T> {
     settle: Duration,
     since: Option<(T, Instant)>,
 }
