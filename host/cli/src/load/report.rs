@@ -25,20 +25,17 @@ pub(super) fn tables(workload: &Workload, rows: &[Row]) -> String {
         ]
     });
     let fates = numbered().map(|(number, row)| {
-        let Row {
-            offered,
-            completed,
-            ran_on_caller,
-            rejected,
-            discarded,
-            evicted,
-            expired,
-            stored,
-            ..
-        } = row;
-        let counts =
-            [offered, completed, ran_on_caller, rejected, discarded, evicted, expired, stored];
-        with_first(number, counts.map(u64::to_string))
+        [
+            number,
+            row.offered.to_string(),
+            row.completed.to_string(),
+            row.ran_on_caller.to_string(),
+            row.rejected.to_string(),
+            row.discarded.to_string(),
+            row.evicted.to_string(),
+            row.expired.to_string(),
+            row.stored.to_string(),
+        ]
     });
     let times = numbered().map(|(number, row)| {
         [
@@ -152,11 +149,6 @@ pub(super) fn json(rows: &[Row]) -> Value {
         fields
     };
     rows.iter().map(with_streams).collect()
-}
-
-fn with_first(first: String, rest: [String; 8]) -> [String; 9] {
-    let mut cells = std::iter::once(first).chain(rest);
-    std::array::from_fn(|_| cells.next().unwrap_or_default())
 }
 
 /// A loss is never rounded down to nothing.
