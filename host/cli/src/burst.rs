@@ -101,7 +101,8 @@ impl Board {
     }
 }
 
-/// A task's part. Dropped unrun, it was evicted by a caller or expired by the pool.
+/// The task with this index, which writes its fate on the board. If it is dropped without running,
+/// it was evicted (on a caller's thread) or it expired (on any other).
 struct Probe(Option<Arc<Board>>, usize);
 
 impl Probe {

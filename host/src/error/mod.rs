@@ -15,7 +15,7 @@ pub use rejection::{Cause, Rejected, Rejection};
 
 use crate::util::text::printable;
 
-/// What a call on a pool can fail with, without the task. `?` converts each of those errors into it.
+/// Any error that a call on a pool can give. `?` converts the others into it, dropping a refused task.
 ///
 /// A group's [`Failures`](crate::Failures) hold your own error type, and do not convert.
 ///

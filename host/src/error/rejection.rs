@@ -179,7 +179,7 @@ impl Rejection {
     }
 
     /// Why there was no room, whatever the policies then made of that. `None` if the task was
-    /// refused before room came into it, as by a pool that is shut down.
+    /// refused for something other than room, as by a pool that is shut down.
     pub fn reason(&self) -> Option<Reason> {
         self.overload.map(|(reason, _)| reason)
     }

@@ -105,7 +105,7 @@ impl Failure {
     }
 }
 
-/// How a job from memory rests whose first attempt was cut short by a shutdown.
+/// What is stored with a job that was running from memory when a shutdown cut it short.
 pub(super) fn interrupted() -> Rest {
     Rest::new(INTERRUPTED)
 }

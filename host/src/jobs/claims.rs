@@ -213,7 +213,7 @@ impl<'a> Claims<'a> {
         if used > self.shared.settings.load().retry.attempts { used } else { used.min(2) }
     }
 
-    /// How a job that has just been claimed is to rest instead of running, if it is.
+    /// If a job that has just been claimed must not run, how it goes back to the store.
     fn reason_not_to_run(&self, job: &Claimed, lapses: u32) -> Option<Rest> {
         let used = job.attempts.saturating_sub(1);
         if job.lapsed && lapses > 2 {

@@ -37,7 +37,7 @@ const GAUGE_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_millis(50);
 /// How long a caller that has just been answered gets to bring its next job. It is about one commit.
 const CALLER_RETURNS: Duration = Duration::from_micros(150);
-/// How much of that is spent spinning, if it did so last time. It is about the time of one wake-up.
+/// How much of that is spent spinning, if a job came last time. It is about one wake-up.
 const CALLER_WAKES: Duration = Duration::from_micros(60);
 
 enum Health {
@@ -116,7 +116,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Waits a moment for another job, and returns whether one came. A lone caller's next job would
-    /// otherwise wait behind a commit that only claims its last.
+    /// otherwise wait behind a commit that only claims its last. It spins first if one came last time.
     fn await_caller(&self, was_back: bool) -> bool {
         let (is_back, answered) = (|| self.shared.writes.has_requests(), Instant::now());
         while was_back && answered.elapsed() < CALLER_WAKES && !spin(is_back) {}

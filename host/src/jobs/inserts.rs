@@ -21,7 +21,7 @@ use crate::task::{Ending, Outcome};
 pub(super) struct Inserts<'a> {
     jobs: &'a Jobs,
     shared: &'a OpenStore,
-    /// There while accepted jobs wait that the store did not take.
+    /// Set when the store refuses an accepted job, and cleared when it next takes one.
     held_up: Option<HeldUp>,
     has_answered: bool,
 }

@@ -16,7 +16,8 @@ pub(super) const LONGEST_ERROR: usize = 2000;
 /// Longer delays are cut to this, about a hundred years, which every store can add to its clock.
 const LONGEST_DELAY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// A task that can be stored: data, whose handler is [registered](crate::Pool::register_job) apart.
+/// A task that can be stored: data, whose handler is [registered](crate::Pool::register_job)
+/// separately.
 ///
 /// A job is written as JSON, of up to 16 MiB, only when it is stored. A later version of the program
 /// may be the one that reads it, so give new fields defaults. It must be `Sync` so that it can be
@@ -137,7 +138,7 @@ impl fmt::Display for JobError {
     }
 }
 
-/// How a job rests that has used `attempts`, and is to wait for `delay` without using another.
+/// Makes a job due after `delay`, with its count of used attempts left at `attempts`.
 pub(super) fn put_off(reason: &str, attempts: u32, delay: Duration) -> Rest {
     let mut rest = Rest::new(reason);
     (rest.attempts, rest.due_in) = (attempts, Some(delay.min(LONGEST_DELAY)));

@@ -94,7 +94,8 @@ impl Jobs {
         new
     }
 
-    /// No JSON is empty, so the record can never be read as some other job.
+    /// Turns a job into a dead record that says why it could not be stored. Its payload is left
+    /// empty, which is not valid JSON, so that a retry can never read it as some other job.
     pub(super) fn record_as_unstorable(&self, mut job: NewJob, why: &dyn Display) -> NewJob {
         let earlier = job.rest.error.map(|error| format!("; it had failed with: {error}"));
         let error = format!("it could not be stored: {why}{}", earlier.unwrap_or_default());

@@ -97,9 +97,9 @@ struct State {
     requests: VecDeque<Insert>,
     /// The jobs of the pool.
     accepted: VecDeque<Insert>,
-    /// Their size, with those that the store's thread has taken and not finished with.
+    /// The size of both, with the jobs that the store's thread has taken and not finished with.
     bytes: usize,
-    /// The number of the pool's jobs, likewise.
+    /// The number of the pool's jobs, whether they are here or have been taken.
     unsaved: usize,
     /// There while the buffer is full, and set when it no longer is.
     room: Option<Arc<Latch>>,

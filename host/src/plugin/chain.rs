@@ -59,7 +59,7 @@ pub(crate) struct Link {
     code: Option<Code>,
     pub(crate) options: Options,
     secrets: Secrets,
-    /// Where it stands in the pool's table.
+    /// Its key in the pool's table, such as `policy[1]`.
     key: String,
 }
 

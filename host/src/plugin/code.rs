@@ -58,8 +58,8 @@ impl Code {
         self.name() == other.name() && self.build == other.build
     }
 
-    /// Opens its store, unless another build has. Two copies of a database engine in one process do
-    /// not see each other's locks, and can corrupt a file that both open.
+    /// Calls `open`, unless another build of this policy has opened a store. Two copies of a database
+    /// engine in one process do not see each other's locks, and can corrupt a file that both open.
     pub(crate) fn as_the_only_copy<T>(
         &self,
         open: impl FnOnce() -> Result<T, ConfigError>,

@@ -191,7 +191,8 @@ impl Pool {
         self.inner().jobs.takes_at_once::<J>() && !self.has_unstorable_label()
     }
 
-    /// A job with such a label is refused even if it fits, since it may have to be stored later.
+    /// A job whose label is too long to store is refused even if it fits, since it may have to be
+    /// stored later.
     #[inline]
     fn has_unstorable_label(&self) -> bool {
         self.0.label.as_ref().is_some_and(|label| label.name.len() > NewJob::MAX_NAME)

@@ -70,7 +70,7 @@ struct Shared<E> {
     fails_fast: AtomicBool,
     must_cancel_the_rest: AtomicBool,
     failures: Mutex<Vec<(u64, Failure<E>)>>,
-    /// It does not keep the pool open, since the pool's tasks hold it.
+    /// A handle that does not keep the pool open, or the pool's own tasks would.
     pool: Pool,
     /// None of the group's tasks has a lower number in the executor than this.
     first_number: u64,

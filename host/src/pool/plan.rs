@@ -1,4 +1,5 @@
-//! A pool's config, checked and with its policies set up. Making one starts and opens nothing.
+//! A pool's config, checked and with its policies set up. Making one may load plugins, but starts
+//! no thread and opens no store.
 
 use std::path::Path;
 use std::sync::Arc;

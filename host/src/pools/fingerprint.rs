@@ -22,7 +22,7 @@ impl Fingerprint {
     }
 }
 
-/// The files as they were when last read, well or badly.
+/// The files as they were when last read, whether or not that config was accepted.
 pub(super) struct LastRead {
     plugin_dirs: Vec<PathBuf>,
     pub(super) fingerprint: Fingerprint,

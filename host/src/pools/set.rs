@@ -1,4 +1,4 @@
-//! Loading and reloading: the same two steps, over every pool of a config.
+//! Loading and reloading. Both prepare every pool's change, which may fail, and then commit them all.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -24,12 +24,13 @@ pub(crate) fn note_start(allowed: usize) {
     BOUNDS.set(Some((position(), allowed)));
 }
 
-/// Whether there is too little left to start another task. That is known only on a pool's threads.
+/// Whether there is too little left to start another task. It can be true only on a pool's thread,
+/// or under an [`Assumed`].
 pub(crate) fn is_low() -> bool {
     BOUNDS.get().is_some_and(|(start, allowed)| start.abs_diff(position()) > allowed)
 }
 
-/// Until it is dropped, allows a thread whose stack is not known a little of it for nesting.
+/// On a thread whose stack size is not known, limits nesting to 256 KiB until this is dropped.
 pub(crate) struct Assumed(Option<(usize, usize)>);
 
 impl Assumed {

@@ -30,7 +30,8 @@ pub(super) struct Chunk<A, T> {
     items: CachePadded<HotMutex<Option<Vec<A>>>>,
     is_sealed: AtomicBool,
     output: Mutex<Output<T>>,
-    /// Apart from the rest, since it is set after the task has let go of all that may borrow.
+    /// It has its own `Arc`, since it is set only after the task has dropped the chunk, which may
+    /// hold borrowed data.
     pub(super) done: Arc<Latch>,
 }
 

@@ -79,8 +79,8 @@ impl List {
         Some(taken)
     }
 
-    /// For the one thread that has the duty: moves tasks to the pool while it has room, and then
-    /// leaves the list in line.
+    /// Moves tasks to the pool while it has room, and then puts the list in line for more. One thread
+    /// calls it at a time: the one that set `wants_room`, or that took `in_line`.
     #[cold]
     fn move_to_pool(&self, batch: &Arc<Batch>, mut answer: Option<Result<Permit, Refusal>>) {
         let waker = Waker::from(Arc::clone(batch));

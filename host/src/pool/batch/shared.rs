@@ -40,9 +40,9 @@ impl From<ScopeError> for Error {
 }
 
 pub(super) struct Batch {
-    /// It does not keep the pool open, since the pool's tasks hold it.
+    /// A handle that does not keep the pool open, or the pool's own tasks would.
     pool: Pool,
-    /// `false` for a scope that was opened too late.
+    /// `false` for a scope or map that began after the pool was shut down.
     is_accepted: bool,
     /// Captured once, where the batch began.
     context: Context,

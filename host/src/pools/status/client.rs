@@ -8,7 +8,7 @@ use super::{socket, socket_path};
 use crate::error::ConfigError;
 use crate::pools::Loader;
 
-/// More than 1,024 pools with 256 labels each come to.
+/// Enough for the largest config: 1,024 pools with 256 labels each.
 const LARGEST_REPORT: u64 = 256 << 20;
 
 impl Status {
