@@ -134,12 +134,6 @@ impl<F> From<OffloadError<F>> for Error {
 /// # Ok::<(), brimful::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "pool `{pool}` is shut down with {active} running, {queued} queued and {unsaved_jobs} jobs \
-     unsaved, because {}",
-    if *on_own_thread { "a task cannot wait for its own pool; close it from outside" }
-    else { "`shutdown_timeout` ran out; raise it, or call `await_termination`" }
-)]
 #[non_exhaustive]
 pub struct Unfinished {
     /// The pool's name.
@@ -152,4 +146,26 @@ pub struct Unfinished {
     pub unsaved_jobs: usize,
     /// Whether `close` did not wait at all, as it was called by one of the pool's own tasks.
     pub on_own_thread: bool,
+    /// Whether `close` stopped waiting because the store is full or failing. The pool goes on trying
+    /// to save its jobs, and `close` succeeds once it has.
+    pub store_failed: bool,
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pool, active, queued, unsaved_jobs, .. } = self;
+        let why = if self.on_own_thread {
+            "a task cannot wait for its own pool; close it from outside"
+        } else if self.store_failed {
+            "its store is full or failing; mend what the log names, and call `close` again \
+             before the process ends"
+        } else {
+            "`shutdown_timeout` ran out; raise it, or call `await_termination`"
+        };
+        write!(
+            f,
+            "pool `{pool}` is shut down with {active} running, {queued} queued and {unsaved_jobs} \
+             jobs unsaved, because {why}"
+        )
+    }
 }

@@ -204,6 +204,11 @@ impl Jobs {
         }
     }
 
+    /// Whether the store's thread has ended, or has stopped making `close` wait for a failing store.
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.store.get().is_some_and(|store| store.stopped.is_set())
+    }
+
     /// Returns whether the store's thread, if there is one, saved every job and stopped in time.
     pub(crate) async fn await_stop(&self, mode: Mode, deadline: Option<Instant>) -> bool {
         match self.store.get() {

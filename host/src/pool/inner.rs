@@ -235,8 +235,13 @@ impl PoolInner {
             return Ok(());
         }
         let Stats { active, queued, .. } = self.stats();
+        let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let on_own_thread = !self.can_finish_without_this_thread();
+        // A store that stopped just after the deadline, with every job saved, has not failed.
+        let store_failed =
+            !on_own_thread && self.jobs.has_stopped() && (!is_late || self.jobs.unsaved() > 0);
         // After the counts, so that they show what was unfinished and not what then gave up.
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if is_late {
             self.jobs.save_running(mode).await;
         }
         deadline.inspect(|&deadline| self.executor.cancel_running_at(from_instant(deadline)));
@@ -245,7 +250,8 @@ impl PoolInner {
             active,
             queued,
             unsaved_jobs: self.jobs.unsaved(),
-            on_own_thread: !self.can_finish_without_this_thread(),
+            on_own_thread,
+            store_failed,
         })
     }
 }

@@ -205,7 +205,8 @@ impl Pools {
     ///
     /// # Errors
     ///
-    /// If a pool's `shutdown_timeout` runs out. The other pools are still waited for.
+    /// If a pool's `shutdown_timeout` runs out, if its store is full or failing and leaves jobs
+    /// unsaved, or if this is one of its own tasks. The other pools are still waited for.
     pub fn close(&self) -> Result<(), Unfinished> {
         drive(self.close_in(Mode::Blocking))
     }

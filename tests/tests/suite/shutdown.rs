@@ -102,6 +102,7 @@ fn close_gives_up_at_shutdown_timeout() {
     for result in [pool.close(), futures_lite::future::block_on(pool.close_async())] {
         let unfinished = result.unwrap_err();
         assert_eq!((unfinished.active, unfinished.queued, unfinished.on_own_thread), (1, 2, false));
+        assert!(unfinished.to_string().contains("`shutdown_timeout` ran out"), "{unfinished}");
     }
 }
 

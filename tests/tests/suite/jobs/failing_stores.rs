@@ -15,7 +15,7 @@ use brimful_core::testing::Harness;
 use brimful_tests::gate::{Gate, assert_sums, eventually};
 
 use super::{attempts, next, stored};
-use crate::support::{Numbered, Site};
+use crate::support::{Numbered, Site, assert_mentions};
 
 enum Fault {
     Before(Kind),
@@ -260,12 +260,16 @@ fn queued_jobs_that_cannot_be_stored_at_shutdown_are_run() {
     flaky.fail(|batch| (!batch.insert.is_empty()).then_some(Fault::Before(Kind::Full)));
     pool.shutdown();
     gate.open();
-    assert_eq!(pool.close().unwrap_err().unsaved_jobs, 1, "the one that failed");
+    let unfinished = pool.close().unwrap_err();
+    assert_eq!(unfinished.unsaved_jobs, 1, "the one that failed");
+    assert!(unfinished.store_failed, "{unfinished}");
+    assert_mentions(&unfinished.to_string(), &["its store is full or failing", "`close` again"]);
     assert_eq!(reports.try_iter().count(), 5);
 
     // It is still saved, if the process lives to see the store recover.
     flaky.fail(|_| None);
     eventually(|| flaky.jobs().len() == 1);
+    eventually(|| pool.close().is_ok());
     assert_eq!(assert_sums(&pool, 6).lost_jobs, 0);
 }
 
