@@ -5,6 +5,7 @@ mod config;
 mod http;
 mod rejection;
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use brimful_core::StoreError;
@@ -126,6 +127,9 @@ impl<F> From<OffloadError<F>> for Error {
 
 /// A pool is shut down, but `close` returned before it had finished. Its tasks go on.
 ///
+/// From [`Pools::close`](crate::Pools::close), the counts are totals over all the pools that had not
+/// finished, and the name and cause are those of the one with the most unsaved jobs.
+///
 /// ```
 /// # let pool = brimful::Pool::builder("example").build()?;
 /// if let Err(unfinished) = pool.close() {
@@ -149,6 +153,23 @@ pub struct Unfinished {
     /// Whether `close` stopped waiting because the store is full or failing. The pool goes on trying
     /// to save its jobs, and `close` succeeds once it has.
     pub store_failed: bool,
+    /// The other pools that had not finished, and are in the counts.
+    pub other_pools: Vec<String>,
+}
+
+impl Unfinished {
+    /// One error that stands for all of these, if there are any.
+    pub(crate) fn total(mut errors: Vec<Self>) -> Option<Self> {
+        // A task that closes its own pool expects that error, so any other is more worth naming.
+        errors.sort_by_key(|error| (Reverse(error.unsaved_jobs), error.on_own_thread));
+        errors.into_iter().reduce(|mut total, other| {
+            total.active += other.active;
+            total.queued += other.queued;
+            total.unsaved_jobs += other.unsaved_jobs;
+            total.other_pools.push(other.pool);
+            total
+        })
+    }
 }
 
 impl fmt::Display for Unfinished {
@@ -166,6 +187,11 @@ impl fmt::Display for Unfinished {
             f,
             "pool `{pool}` is shut down with {active} running, {queued} queued and {unsaved_jobs} \
              jobs unsaved, because {why}"
-        )
+        )?;
+        if !self.other_pools.is_empty() {
+            let others = self.other_pools.join("`, `");
+            write!(f, " (the counts include `{others}`, which did not finish either)")?;
+        }
+        Ok(())
     }
 }

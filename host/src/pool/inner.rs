@@ -252,6 +252,7 @@ impl PoolInner {
             unsaved_jobs: self.jobs.unsaved(),
             on_own_thread,
             store_failed,
+            other_pools: Vec::new(),
         })
     }
 }

@@ -206,7 +206,8 @@ impl Pools {
     /// # Errors
     ///
     /// If a pool's `shutdown_timeout` runs out, if its store is full or failing and leaves jobs
-    /// unsaved, or if this is one of its own tasks. The other pools are still waited for.
+    /// unsaved, or if this is one of its own tasks. The other pools are still waited for, and the
+    /// error counts the tasks and jobs of all that did not finish.
     pub fn close(&self) -> Result<(), Unfinished> {
         drive(self.close_in(Mode::Blocking))
     }
@@ -221,12 +222,20 @@ impl Pools {
     }
 
     async fn close_in(&self, mode: Mode) -> Result<(), Unfinished> {
-        let (since, mut result) = (Instant::now(), Ok(()));
-        for pool in self.0.set.shut_down() {
-            let closed = pool.inner().finish_closing(mode, since).await;
-            result = result.and(closed);
+        let (since, mut unfinished) = (Instant::now(), Vec::new());
+        let pools = self.0.set.shut_down();
+        for pool in &pools {
+            if let Err(error) = pool.inner().finish_closing(mode, since).await {
+                unfinished.push((pool, error));
+            }
         }
-        result
+        // A pool may have given its store more jobs while the later ones were waited for.
+        let recount = |(pool, error): (&Pool, Unfinished)| Unfinished {
+            unsaved_jobs: error.unsaved_jobs.max(pool.inner().jobs.unsaved()),
+            ..error
+        };
+        let errors = unfinished.into_iter().map(recount).collect();
+        Unfinished::total(errors).map_or(Ok(()), Err)
     }
 }
 

@@ -4,11 +4,12 @@ use std::sync::mpsc;
 
 use brimful::store::JobState;
 use brimful::{Cause, JobError, Placement};
+use brimful_tests::built::with_plugin_files;
 use brimful_tests::gate::{Gate, eventually};
 
 use super::stores::{Backend, on_both_stores};
 use super::{attempts, next};
-use crate::support::{Numbered, Polled};
+use crate::support::{Numbered, Polled, Site, assert_mentions};
 
 on_both_stores![
     a_handler_may_dispatch_its_next_step_during_a_drain,
@@ -165,4 +166,29 @@ fn a_handler_reaches_its_pool_after_the_last_handle_has_gone(backend: Backend) {
     gate.open();
     assert!(next(&reports));
     assert_eq!(site.stored().len(), 2);
+}
+
+#[test]
+fn closing_all_pools_counts_the_unsaved_jobs_of_each() {
+    let site = Site::new(&with_plugin_files(
+        "[pools.api]\nshutdown_timeout = '1ms'\n\
+         [pools.jobs]\npolicy = { name = 'persist', path = 'jobs.db', max_jobs = 1 }\n\
+         store_jobs = 'overflow'",
+    ));
+    let pools = site.load();
+    let [api, jobs] = ["api", "jobs"].map(|name| pools.get(name).unwrap());
+    let _gate = Gate::hold(&api);
+    let _reports = attempts(&jobs, |_, _| Err(JobError::permanent("no")));
+    // Both die, and the store has room for one.
+    (0..2).for_each(|number| _ = jobs.dispatch(Numbered(number)).unwrap());
+    eventually(|| jobs.stats().failed == 2);
+
+    let unfinished = pools.close().unwrap_err();
+    assert_eq!(unfinished.unsaved_jobs, 1, "{unfinished}");
+    assert_eq!(unfinished.active, 1, "{unfinished}");
+    assert_eq!(unfinished.other_pools, ["api"]);
+    assert_mentions(&unfinished.to_string(), &["pool `jobs`", "its store", "`api`"]);
+
+    assert_eq!(site.backlog().delete(&[site.stored()[0].id]), Ok(1));
+    eventually(|| jobs.close().is_ok());
 }
