@@ -201,6 +201,9 @@ impl Pools {
 
     /// Shuts every pool down at once, and blocks as [`Pool::close`] does.
     ///
+    /// Each pool's `shutdown_timeout` counts from this call. A store that does not answer when its
+    /// pool's runs out can hold up those of the other pools by 5 seconds.
+    ///
     /// If one pool's tasks submit to another, close the first by itself before this.
     ///
     /// # Errors

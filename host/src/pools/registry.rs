@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use crate::config::Config;
 use crate::error::ConfigError;
 use crate::pool::Pool;
+use crate::pool::inner::drop_together;
 use crate::stats::Stats;
 use crate::util::file_stamp::FileStamp;
 use crate::util::poison::lock;
@@ -75,5 +76,12 @@ impl Registry {
 
     pub(super) fn reloads(&self) -> Reloads {
         lock(&self.loaded).reloads.clone()
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        let pools = self.pools.get_mut().unwrap_or_else(PoisonError::into_inner);
+        drop_together(std::mem::take(pools).into_values().collect());
     }
 }

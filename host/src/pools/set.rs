@@ -13,7 +13,7 @@ use super::status::{Server, socket_path};
 use crate::config::{Config, Parsed};
 use crate::error::ConfigError;
 use crate::pool::Pool;
-use crate::pool::inner::{Change, PoolInner, Siblings};
+use crate::pool::inner::{Change, PoolInner, Siblings, sort_for_closing};
 use crate::util::file_stamp::FileStamp;
 use crate::util::poison::lock;
 use crate::util::text::printable;
@@ -172,13 +172,14 @@ impl PoolSet {
         result
     }
 
-    /// Shuts every pool down, and gives them.
+    /// Shuts every pool down, and gives them in the order in which to wait for them.
     pub(super) fn shut_down(&self) -> Vec<Pool> {
         let pools = lock(&self.registry.pools);
         self.closed.store(true, Relaxed);
         drop(pools);
-        let pools = self.registry.all();
+        let mut pools = self.registry.all();
         pools.iter().for_each(Pool::shutdown);
+        sort_for_closing(&mut pools);
         pools
     }
 }

@@ -169,6 +169,31 @@ fn pools_close_all_at_once() {
 }
 
 #[test]
+fn a_pools_timeout_does_not_wait_behind_a_pool_that_has_none() {
+    let ways_to_close: [fn(Pools); 3] = [
+        |pools| assert_eq!(pools.close().unwrap_err().pool, "b"),
+        |pools| assert!(futures_lite::future::block_on(pools.close_async()).is_err()),
+        drop,
+    ];
+    for (way, close) in ways_to_close.into_iter().enumerate() {
+        let pools = Pools::from_toml("[pools.a]\n[pools.b]\nshutdown_timeout = '5ms'").unwrap();
+        let [(started, has_started), (cancelled, was_cancelled)] =
+            [(); 2].map(|()| mpsc::channel());
+        let until_cancelled = move || {
+            started.send(()).unwrap();
+            eventually(brimful::is_cancelled);
+            cancelled.send(()).unwrap();
+        };
+        pools.get("b").unwrap().execute(until_cancelled).unwrap();
+        let until_b_gives_up = move || was_cancelled.recv_timeout(PATIENCE);
+        let heard = pools.get("a").unwrap().submit(until_b_gives_up).unwrap();
+        has_started.recv().unwrap();
+        close(pools);
+        assert_eq!(heard.join(), Ok(Ok(())), "with way {way}");
+    }
+}
+
+#[test]
 fn every_way_to_close_waits_for_thread_local_destructors() {
     struct Slow(Box<dyn Fn()>);
     impl Drop for Slow {
