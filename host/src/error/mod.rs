@@ -83,6 +83,9 @@ pub enum TaskError {
     /// The wait was for the very task that is waiting, or for something that cannot end before it.
     #[error("a task cannot wait for itself, its own group or its own pool; wait from outside")]
     WaitsForItself,
+    /// It was a [group](crate::Group::wait)'s task and failed, and an earlier wait was given the reason.
+    #[error("the task failed, and an earlier wait for its group was given the reason")]
+    AlreadyReported,
 }
 
 /// Why [`Pool::offload`](crate::Pool::offload) gave no result.

@@ -44,7 +44,7 @@ pub enum Failure<E> {
     /// It returned this error.
     #[error("{0}")]
     Returned(E),
-    /// It panicked or never ran.
+    /// It panicked or never ran, or another waiter has the reason.
     #[error("{0}")]
     Task(TaskError),
 }
@@ -199,8 +199,11 @@ impl<E: Send + 'static> Group<E> {
     ///
     /// # Errors
     ///
-    /// The failures, each of which goes to one waiter. One of the group's own tasks cannot wait for
-    /// it, and at once gets [`TaskError::WaitsForItself`], numbered `u64::MAX`.
+    /// Every failure so far. The reason for each goes to one waiter, and any that waits later on a
+    /// clone finds [`TaskError::AlreadyReported`] in its place.
+    ///
+    /// One of the group's own tasks cannot wait for it, and at once gets
+    /// [`TaskError::WaitsForItself`], numbered `u64::MAX`.
     pub fn wait(self) -> Result<(), Failures<E>> {
         let shared = &self.shared;
         self.refuse_endless_wait()?;
@@ -240,7 +243,11 @@ impl<E: Send + 'static> Group<E> {
     }
 
     fn take_failures(&self) -> Result<(), Failures<E>> {
-        let mut failures = std::mem::take(&mut *lock(&self.shared.failures));
+        // An `E` cannot be cloned, so each failure leaves a mark for the other waiters.
+        let take = |(number, failure): &mut (u64, Failure<E>)| {
+            (*number, std::mem::replace(failure, Failure::Task(TaskError::AlreadyReported)))
+        };
+        let mut failures: Vec<_> = lock(&self.shared.failures).iter_mut().map(take).collect();
         failures.sort_unstable_by_key(|(number, _)| *number);
         if failures.is_empty() { Ok(()) } else { Err(Failures(failures)) }
     }

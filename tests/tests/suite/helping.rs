@@ -105,6 +105,19 @@ fn a_group_waits_for_the_tasks_that_its_tasks_spawn_and_not_for_clones() {
 }
 
 #[test]
+fn every_waiter_hears_that_a_groups_task_failed() {
+    let pool = pool("");
+    let group = pool.group();
+    group.spawn(|| Ok(())).unwrap();
+    group.spawn(|| Err("no")).unwrap();
+    assert_eq!(group.clone().wait().unwrap_err().0, [(1, Failure::Returned("no"))]);
+
+    let reported = [(1, Failure::Task(TaskError::AlreadyReported))];
+    assert_eq!(group.clone().wait().unwrap_err().0, reported);
+    assert_eq!(futures_lite::future::block_on(group.wait_async()).unwrap_err().0, reported);
+}
+
+#[test]
 fn a_group_that_fails_fast_starts_nothing_more_and_cancels_what_is_running() {
     let (pool, census, gate) = (pool("core_threads = 2"), Census::default(), Gate::default());
     let (group, wait) = (pool.group().fail_fast(), gate.task());
