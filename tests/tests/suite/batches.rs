@@ -289,6 +289,39 @@ fn a_map_of_a_stopped_pool_gives_an_error_for_each_item() {
 }
 
 #[test]
+fn shutdown_now_stops_a_map_in_the_middle_of_a_chunk() {
+    // The chunks are large by then, so these are not both likely to end one.
+    for last in [20_000, 20_001] {
+        let pool = pool("core_threads = 1\nmax_threads = 1");
+        let own = pool.clone();
+        let stop_at_last = move |number: usize| {
+            if number == last {
+                own.shutdown_now();
+            }
+        };
+        let results = Vec::from_iter(pool.map(0..22_000, stop_at_last));
+        assert_eq!(results.iter().position(Result::is_err), Some(last + 1));
+        let other = results[last + 1..].iter().find(|it| **it != Err(TaskError::Cancelled));
+        assert_eq!(other, None);
+    }
+}
+
+#[test]
+fn a_deadline_stops_a_map_in_the_middle_of_a_chunk() {
+    const LAST: usize = 5000;
+    let pool = pool("core_threads = 1\nmax_threads = 1");
+    let hasty = pool.with_deadline(Instant::now() + Duration::from_millis(300));
+    let outlast_the_deadline = |number: usize| {
+        if number == LAST {
+            eventually(is_cancelled);
+        }
+    };
+    let results = Vec::from_iter(hasty.map(0..7000, outlast_the_deadline));
+    let other = results[LAST + 1..].iter().find(|it| **it != Err(TaskError::Expired));
+    assert_eq!(other, None);
+}
+
+#[test]
 fn a_freed_place_passes_through_thousands_of_nested_scopes() {
     fn descend(pool: &Pool, depth: u32, at_the_bottom: &(dyn Fn() + Sync)) {
         let deeper =

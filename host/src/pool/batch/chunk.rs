@@ -10,9 +10,10 @@ use brimful_core::abi::panics::contain;
 use crossbeam::utils::CachePadded;
 
 use crate::error::TaskError;
+use crate::executor::Executor;
 use crate::task::cancel::CancelFlag;
 use crate::task::{Ending, Lost, Notice, Notify, Outcome, Work};
-use crate::util::clock::{Nanos, now};
+use crate::util::clock::{Nanos, has_passed, now};
 use crate::util::poison::lock;
 use crate::wait::HotMutex;
 use crate::wait::Latch;
@@ -23,6 +24,9 @@ pub(super) struct Mapper<F> {
     pub(super) f: F,
     /// Set when the map is dropped.
     pub(super) stopped: CancelFlag,
+    pub(super) executor: Arc<Executor>,
+    /// That of the map's handle, or `NEVER`.
+    pub(super) deadline: Nanos,
 }
 
 pub(super) struct Chunk<A, T> {
@@ -116,10 +120,14 @@ impl<A: Send, F: Fn(A) -> T + Send + Sync, T: Send> Work for ChunkTask<A, F, T> 
             spin(|| self.chunk.is_sealed.load(Relaxed));
         }
         let (items, began, mut outcome) = (self.chunk.take_items(), now(), Outcome::Completed);
-        let Mapper { f, stopped } = &*self.mapper;
+        let Mapper { f, stopped, executor, deadline } = &*self.mapper;
         let map_one = |item| {
-            if stopped.is_set() {
+            // None of these reads the clock unless it has been given a moment.
+            if stopped.is_set() || executor.is_cancelled() {
                 return lose(item, Lost::Cancelled);
+            }
+            if has_passed(*deadline) {
+                return lose(item, Lost::Expired);
             }
             contain(|| f(item))
                 .map_err(TaskError::Panicked)

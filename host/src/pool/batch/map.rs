@@ -33,7 +33,7 @@ type Started<A, T> = (Arc<Chunk<A, T>>, Option<TaskId>);
 /// bounded distance ahead of the results, so it may be endless. Short items go to the pool in chunks
 /// of up to 1,024, and each chunk counts as one task in the statistics.
 ///
-/// An item's result is an error if `f` panicked on it, if it was still queued at the handle's
+/// An item's result is an error if `f` panicked on it, if it had not started by the handle's
 /// deadline, or if the pool had stopped. Dropping the map cancels the items that are left.
 ///
 /// ```
@@ -71,9 +71,15 @@ pub struct Map<'scope, I: Iterator, F, T> {
 impl<'scope, I: Iterator, F, T> Map<'scope, I, F, T> {
     pub(super) fn new(spawner: Spawner<'scope>, pool: Option<Pool>, input: I, f: F) -> Self {
         let (threads, queue_capacity) = spawner.batch().sizes();
+        let mapper = Mapper {
+            f,
+            stopped: CancelFlag::default(),
+            executor: Arc::clone(spawner.batch().executor()),
+            deadline: spawner.batch().request().deadline,
+        };
         Self {
             spawner,
-            mapper: Arc::new(Mapper { f, stopped: CancelFlag::default() }),
+            mapper: Arc::new(mapper),
             input: input.fuse(),
             has_input: true,
             left_over: None,

@@ -68,7 +68,7 @@ impl Batch {
         })
     }
 
-    pub(super) fn executor(&self) -> &Executor {
+    pub(super) fn executor(&self) -> &Arc<Executor> {
         &self.pool.inner().executor
     }
 
