@@ -27,9 +27,9 @@ use super::shared::{Jobs, OpenStore};
 use super::writes::{Event, Flush, Insert, STORE_TIMEOUT};
 use crate::executor::Executor;
 use crate::stats::Counter;
-use crate::util::clock::{NEVER, has_passed};
+use crate::util::clock::{MICROSECOND, NEVER, Nanos, has_passed};
 use crate::util::sync::{lock, park_until};
-use crate::wait::backoff::spin;
+use crate::wait::backoff::spin_up_to;
 use crate::wait::{Latch, thread_waker};
 
 const GAUGE_EVERY: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ const SWEEP_EVERY: Duration = Duration::from_millis(50);
 /// How long a caller that has just been answered gets to bring its next job. It is about one commit.
 const CALLER_RETURNS: Duration = Duration::from_micros(150);
 /// How much of that is spent spinning, if a job came last time. It is about one wake-up.
-const CALLER_WAKES: Duration = Duration::from_micros(60);
+const CALLER_WAKES: Nanos = 60 * MICROSECOND;
 
 enum Health {
     Working,
@@ -119,7 +119,9 @@ impl<'a> Engine<'a> {
     /// otherwise wait behind a commit that only claims its last. It spins first if one came last time.
     fn await_caller(&self, was_back: bool) -> bool {
         let (is_back, answered) = (|| self.shared.writes.has_requests(), Instant::now());
-        while was_back && answered.elapsed() < CALLER_WAKES && !spin(is_back) {}
+        if was_back && spin_up_to(CALLER_WAKES, is_back) {
+            return true;
+        }
         while !is_back() {
             if !park_until(Some(answered + CALLER_RETURNS)) {
                 return false;

@@ -168,3 +168,15 @@ pub(super) fn try_between_pauses<G>(try_lock: impl Fn() -> Option<G>) -> Option<
     };
     spinning_can_help().then(|| LOCK_PAUSES.into_iter().find_map(try_after)).flatten()
 }
+
+/// Like [`spin`], for something that is known to take longer. It counts among the spinners
+/// throughout, and returns at once if it may not spin.
+pub(crate) fn spin_up_to(limit: Nanos, is_ready: impl Fn() -> bool) -> bool {
+    if !spinning_can_help() {
+        return is_ready();
+    }
+    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < *MOST_SPINNERS;
+    let ready = spin_for(if is_allowed { limit } else { 0 }, is_ready);
+    SPINNERS.fetch_sub(1, Relaxed);
+    ready
+}
