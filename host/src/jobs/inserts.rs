@@ -95,6 +95,7 @@ impl<'a> Inserts<'a> {
         let mut refused: HashMap<_, _> = refused.into_iter().collect();
         let holders: HashMap<_, _> = duplicates.into_iter().collect();
         let (mut kept, mut saved, mut last_error) = (Vec::new(), Vec::new(), None);
+        let mut lost = Vec::new();
         for (job, owner) in jobs.into_iter().zip(owners) {
             let id = job.id;
             match (owner, refused.remove(&id)) {
@@ -116,8 +117,9 @@ impl<'a> Inserts<'a> {
                     last_error = Some(error.kind());
                     kept.push(Insert { job, owner });
                 }
-                (_, Some(error)) if job.rest.reason == UNSTORABLE => {
-                    self.jobs.lose(&job.kind, &error)
+                (owner, Some(error)) if job.rest.reason == UNSTORABLE => {
+                    self.jobs.lose(&job.kind, &error);
+                    lost.push(owner);
                 }
                 (owner, Some(error)) => {
                     kept.push(Insert { job: self.jobs.record_as_unstorable(job, &error), owner });
@@ -129,7 +131,7 @@ impl<'a> Inserts<'a> {
             self.held_up = None;
         }
         // Only now, since whoever waits for a flush goes on to count the jobs that are unsaved.
-        drop(saved);
+        drop((saved, lost));
         if let Some(kind) = last_error {
             let backoff = self.held_up.as_ref().map_or_else(Backoff::first, |h| h.backoff.next());
             self.held_up = Some(HeldUp { since: Instant::now(), backoff, kind });

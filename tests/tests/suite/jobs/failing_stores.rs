@@ -284,6 +284,24 @@ fn an_accepted_job_that_the_store_calls_bad_is_recorded_as_dead() {
 }
 
 #[test]
+fn a_job_whose_dead_record_is_refused_at_shutdown_counts_as_lost_and_not_as_unsaved() {
+    let flaky = Flaky::new();
+    let builder = Pool::builder("jobs").store_jobs(StoreJobs::Overflow);
+    let builder = builder.shutdown_timeout(std::time::Duration::from_millis(1));
+    let (pool, gate) = (builder.policy_value(flaky.clone()).build().unwrap(), Gate::default());
+    let wait = gate.task();
+    let _reports = attempts(&pool, move |_, _| {
+        wait();
+        Ok(())
+    });
+    pool.dispatch(Numbered(1)).unwrap();
+    gate.await_arrivals(1);
+    flaky.fail(|batch| (!batch.insert.is_empty()).then_some(Fault::Before(Kind::BadJob)));
+    assert_eq!(pool.close().unwrap_err().unsaved_jobs, 0);
+    assert_eq!(pool.stats().lost_jobs, 1);
+}
+
+#[test]
 fn a_store_with_no_abilities_still_replays_and_is_sent_only_what_1_0_had() {
     #[derive(Debug, serde::Serialize, serde::Deserialize)]
     struct Keyed;
