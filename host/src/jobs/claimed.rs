@@ -15,7 +15,7 @@ use super::writes::{ClaimEnd, Event};
 use crate::executor::describe_job;
 use crate::task::{Ending, Kind, Lost, Notice, Notify, Outcome, Work};
 use crate::util::clock::{Nanos, has_passed, now, to_instant};
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 use crate::wait::{Latch, Mode, drive};
 
 /// What must happen before a job's handler is called.

@@ -28,7 +28,8 @@ use super::writes::{Event, Flush, Insert, STORE_TIMEOUT};
 use crate::executor::Executor;
 use crate::stats::Counter;
 use crate::util::clock::{MICROSECOND, NEVER, Nanos, has_passed};
-use crate::util::sync::{lock, park_until};
+use crate::util::poison::lock;
+use crate::util::sync::park_until;
 use crate::wait::backoff::spin_up_to;
 use crate::wait::{Latch, thread_waker};
 

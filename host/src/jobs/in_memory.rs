@@ -21,7 +21,7 @@ use crate::task::cancel::CancelFlag;
 use crate::task::{Ending, Kind, Lost, Notice, Outcome, Work};
 use crate::util::background::spawn_or_run;
 use crate::util::clock::{NEVER, now};
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 
 pub(crate) struct FreshJob<J> {
     pub(crate) job: J,

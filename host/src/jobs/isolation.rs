@@ -8,7 +8,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::util::fork::Process;
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 
 static STATE: Mutex<State> = Mutex::new(State { process: None, shared: 0, is_reserved: false });
 static SHARED_ENDED: Condvar = Condvar::new();

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use super::isolation::Pass;
 use crate::task::cancel::CancelFlag;
 use crate::util::clock::{NEVER, Nanos, now};
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 
 pub(super) struct Run {
     pub(super) cancel: CancelFlag,

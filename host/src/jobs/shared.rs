@@ -19,7 +19,7 @@ use crate::config::settings::{Settings, StoreJobs};
 use crate::error::Cause;
 use crate::stats::Counters;
 use crate::util::clock::{NEVER, Nanos, nanos};
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 use crate::wait::{Latch, Mode, after};
 
 /// How many unsaved jobs are worth one more commit when `shutdown_timeout` has ended.

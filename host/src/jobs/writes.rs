@@ -15,7 +15,7 @@ use brimful_core::{JobId, StoreError};
 
 use crate::error::Cause;
 use crate::util::clock::Nanos;
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 use crate::wait::{Latch, Mode, after};
 
 /// How long the store has for one call, and a caller's job has to get into one.

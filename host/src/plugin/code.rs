@@ -9,7 +9,7 @@ use brimful_core::LinkedPolicy;
 use brimful_core::abi::client::Plugin;
 
 use crate::error::ConfigError;
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 use crate::util::text::printable;
 
 /// Where a policy's code came from.

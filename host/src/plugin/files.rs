@@ -13,7 +13,7 @@ use super::exports::{Platform, exported_symbols};
 use super::open::{self, Loaded};
 use super::sys;
 use crate::error::ConfigError;
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 use crate::util::text::clipped;
 
 const LARGEST_FILE: u64 = 1 << 30;

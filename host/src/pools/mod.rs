@@ -31,7 +31,7 @@ pub use status::report::{
 use crate::config::{Config, no_such_pool};
 use crate::error::{ConfigError, Unfinished};
 use crate::pool::Pool;
-use crate::util::sync::lock;
+use crate::util::poison::lock;
 use crate::wait::{Mode, drive};
 use set::PoolSet;
 use ticker::Ticker;
