@@ -9,6 +9,7 @@ use brimful_core::LinkedPolicy;
 use brimful_core::store::Access;
 
 use super::changes::{ConfigChange, between};
+use super::status::socket_path;
 use crate::config::{Config, Parsed, Source};
 use crate::error::{ConfigError, Errors};
 use crate::executor::Hooks;
@@ -209,6 +210,23 @@ impl Loader {
         self.open_store(config, pool, Access::Pool).map(drop)
     }
 
+    /// The path of a file's `status_socket`. No other key is read, so no other key's variables
+    /// need be set.
+    ///
+    /// # Errors
+    ///
+    /// If the file is not TOML, or that key is missing or wrong.
+    pub fn status_socket(&self, path: impl AsRef<Path>) -> Result<PathBuf, ConfigError> {
+        let config = self.parse(path.as_ref())?.keep_only("status_socket").into_config()?;
+        let missing = || {
+            let remedy = "this is not set; above the pools, add a line such as status_socket = \"brimful.sock\"";
+            ConfigError::at("status_socket", remedy)
+        };
+        socket_path(&config)
+            .and_then(|path| path.ok_or_else(missing))
+            .map_err(|error| config.locate(error))
+    }
+
     fn open_store(
         &self,
         config: &Config,
@@ -232,7 +250,7 @@ impl Loader {
         open().map(Backlog).map_err(|error| config.locate(error))
     }
 
-    pub(super) fn parse(&self, path: &Path) -> Result<Parsed, ConfigError> {
+    fn parse(&self, path: &Path) -> Result<Parsed, ConfigError> {
         Parsed::from_file(path, self.section.as_deref())
     }
 
@@ -248,7 +266,7 @@ impl Loader {
             check_pool_names(config, running)?;
             let (mut catalog, base_dir) = (Catalog::new(config, &self.sources)?, config.base_dir());
             let (mut plans, mut errors) = (Vec::new(), Errors::default());
-            errors.keep(super::status::socket_path(config));
+            errors.keep(socket_path(config));
             for (name, pool) in &config.pools {
                 let old = running.get(name).map(Arc::as_ref);
                 plans.extend(errors.keep(Plan::new(

@@ -1,12 +1,10 @@
 //! Asks a running program for its status.
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::report::Status;
-use super::{socket, socket_path};
-use crate::error::ConfigError;
-use crate::pools::Loader;
+use super::socket;
 
 /// Enough for the largest config: 1,024 pools with 256 labels each.
 const LARGEST_REPORT: u64 = 256 << 20;
@@ -40,24 +38,5 @@ impl Status {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "the answer names no pool"));
         }
         Ok(status)
-    }
-}
-
-impl Loader {
-    /// The path of a file's `status_socket`. No other key is read, so no other key's variables
-    /// need be set.
-    ///
-    /// # Errors
-    ///
-    /// If the file is not TOML, or that key is missing or wrong.
-    pub fn status_socket(&self, path: impl AsRef<Path>) -> Result<PathBuf, ConfigError> {
-        let config = self.parse(path.as_ref())?.keep_only("status_socket").into_config()?;
-        let missing = || {
-            let remedy = "this is not set; above the pools, add a line such as status_socket = \"brimful.sock\"";
-            ConfigError::at("status_socket", remedy)
-        };
-        socket_path(&config)
-            .and_then(|path| path.ok_or_else(missing))
-            .map_err(|error| config.locate(error))
     }
 }
