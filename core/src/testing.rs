@@ -16,11 +16,20 @@ pub struct Harness(Arc<Instance>);
 impl Harness {
     /// Sets the policy up for a [default pool](Setup::new). `options` is TOML, such as
     /// `timeout = "50ms"`.
+    ///
+    /// # Errors
+    ///
+    /// If `options` is not TOML or has a key that the policy does not read, or if the policy refuses
+    /// them or panics.
     pub fn new(policy: LinkedPolicy, options: &str) -> Result<Self, PolicyError> {
         Self::with_setup(policy, options, &Setup::new("test"))
     }
 
     /// Sets the policy up for the given pool.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new).
     pub fn with_setup(
         policy: LinkedPolicy,
         options: &str,
@@ -53,6 +62,10 @@ impl Harness {
     }
 
     /// Opens the policy's store. Every call on it crosses the boundary as a message.
+    ///
+    /// # Errors
+    ///
+    /// If the policy has no store, or cannot open it.
     pub fn open_store(&self, access: Access) -> Result<Box<dyn Store>, StoreError> {
         self.0.open_store(access)
     }

@@ -168,6 +168,10 @@ pub struct Exchanged {
 
 impl Exchanged {
     /// The first refusal, if there was one.
+    ///
+    /// # Errors
+    ///
+    /// That of the first job in [`refused`](Self::refused). A duplicate is not a refusal.
     pub fn all_inserted(self) -> Result<(), StoreError> {
         self.refused.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
     }

@@ -15,6 +15,10 @@ pub struct Backlog(pub(crate) Box<dyn Store>);
 
 impl Backlog {
     /// The count and oldest age of each kind in each state, in order.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be read, or does not answer within two minutes.
     pub fn summary(&mut self) -> Result<Vec<Summary>, StoreError> {
         let mut rows = self.0.summary(deadline())?;
         rows.sort_by(|a, b| (&a.kind, a.state).cmp(&(&b.kind, b.state)));
@@ -22,21 +26,40 @@ impl Backlog {
     }
 
     /// One page of jobs, oldest first, without payloads.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be read, or does not answer within two minutes.
     pub fn list(&mut self, query: &Query) -> Result<Vec<StoredJob>, StoreError> {
         self.0.list(query, deadline())
     }
 
     /// One job, with its payload.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be read, or does not answer within two minutes. A job that is not there is
+    /// `None`.
     pub fn show(&mut self, id: JobId) -> Result<Option<StoredJob>, StoreError> {
         self.0.show(id, deadline())
     }
 
     /// Makes jobs due now, with all their attempts, and returns how many. Running jobs are spared.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be written, or does not answer within two minutes. Nothing has changed
+    /// then, unless the error is [`Uncertain`](crate::store::StoreErrorKind::Uncertain).
     pub fn retry(&mut self, ids: &[JobId]) -> Result<u64, StoreError> {
         self.0.retry(ids, deadline())
     }
 
     /// Deletes jobs, and returns how many. Running jobs are spared.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be written, or does not answer within two minutes. Nothing has changed
+    /// then, unless the error is [`Uncertain`](crate::store::StoreErrorKind::Uncertain).
     pub fn delete(&mut self, ids: &[JobId]) -> Result<u64, StoreError> {
         self.0.delete(ids, deadline())
     }
