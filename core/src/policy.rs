@@ -12,6 +12,8 @@ use crate::{Overflow, Setup, Verdict};
 /// Each pool has its own value, shared by all submitting threads. Panics are caught: in
 /// [`new`](Self::new) one fails the load, and in [`decide`](Self::decide) it moves on to the next
 /// policy.
+///
+/// The [crate's example](crate) is a whole policy.
 pub trait RejectionPolicy: Send + Sync + Sized + 'static {
     /// The policy's TOML table, less `name`. Keys that this type does not read are refused.
     type Options: DeserializeOwned;

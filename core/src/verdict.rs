@@ -6,6 +6,8 @@ use std::time::Duration;
 ///
 /// A verdict that cannot be carried out moves on to the next policy of the chain. Past the last
 /// one, the caller gets the task back.
+///
+/// The [crate's example](crate) is a policy that gives two of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {

@@ -58,6 +58,25 @@ pub enum Access {
 /// same storage open. Each call should return by its deadline. `Ok` from a call that writes means
 /// committed and synced.
 ///
+/// A store that only [saves](Storage::Saves) needs one method. [`conformance`] shows how to test one.
+///
+/// ```
+/// use std::{fs::File, io::Write, time::Instant};
+///
+/// use brimful_core::store::{NewJob, Store, StoreError, StoreErrorKind};
+///
+/// struct Lines(File);
+///
+/// impl Store for Lines {
+///     fn insert(&mut self, jobs: &[NewJob], _deadline: Instant) -> Result<(), StoreError> {
+///         jobs.iter()
+///             .try_for_each(|job| writeln!(self.0, "{} {} {}", job.id, job.kind, job.payload))
+///             .and_then(|()| self.0.sync_data())
+///             .map_err(|error| StoreError::new(StoreErrorKind::Uncertain, error.to_string()))
+///     }
+/// }
+/// ```
+///
 /// # Errors
 ///
 /// Every method fails with a [`StoreError`], whose [kind](StoreErrorKind) tells the host whether

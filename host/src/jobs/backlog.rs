@@ -11,6 +11,18 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One pool's stored jobs, from [`Loader::backlog`](crate::Loader::backlog). It is safe to use
 /// beside a running service.
+///
+/// ```no_run
+/// use brimful::store::{JobState, Query};
+///
+/// let config = brimful::Config::read("brimful.toml")?;
+/// let mut backlog = brimful::Pools::loader().backlog(&config, "orders")?;
+/// let mut query = Query::first(100);
+/// query.state = Some(JobState::Dead);
+/// let dead: Vec<_> = backlog.list(&query)?.iter().map(|job| job.id).collect();
+/// println!("{} jobs will be tried again", backlog.retry(&dead)?);
+/// # Ok::<(), brimful::Error>(())
+/// ```
 pub struct Backlog(pub(crate) Box<dyn Store>);
 
 impl Backlog {

@@ -14,6 +14,8 @@ use crate::error::{ConfigError, Errors};
 use crate::util::text::{clipped, suggest};
 
 /// A policy that is in a chain, or could be.
+///
+/// [`PoolInfo`](crate::PoolInfo) has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PolicyInfo {

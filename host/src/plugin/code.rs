@@ -13,6 +13,8 @@ use crate::util::poison::lock;
 use crate::util::text::printable;
 
 /// Where a policy's code came from.
+///
+/// [`PoolInfo`](crate::PoolInfo) has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Origin {

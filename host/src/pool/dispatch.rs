@@ -93,6 +93,8 @@ impl Pool {
     ///
     /// If the future is dropped while the job is being stored, the job may still be stored.
     ///
+    /// The example of [`dispatch`](Self::dispatch) holds, with `pool.dispatch_async(job).await?`.
+    ///
     /// # Errors
     ///
     /// As for [`dispatch`](Self::dispatch).

@@ -39,6 +39,8 @@ pub struct Group<E> {
 }
 
 /// Why one task of a group did not succeed.
+///
+/// [`Group::fail_fast`] has an example.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure<E> {
     /// It returned this error.
@@ -50,6 +52,8 @@ pub enum Failure<E> {
 }
 
 /// A group's failures, in order, each with the number of its call to `spawn`, from 0.
+///
+/// [`Group`] has an example.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Failures<E>(pub Vec<(u64, Failure<E>)>);
 

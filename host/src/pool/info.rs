@@ -6,6 +6,16 @@ use crate::config::settings::{Growth, Retry, Settings};
 use crate::plugin::PolicyInfo;
 
 /// How a pool is set up.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// let info = pool.info();
+/// println!("{} may have {} threads", info.name, info.settings.max_threads);
+/// for policy in &info.policies {
+///     println!("{} {} ({})", policy.name, policy.version, policy.origin);
+/// }
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolInfo {

@@ -49,6 +49,8 @@ pub struct Loader {
 impl Loader {
     /// Reads the config from this table of a file, and ignores the rest of the file. With
     /// `threads`, a pool is `[threads.pools.NAME]`. A nested table has dots: `server.threads`.
+    ///
+    /// [`Loader`] has an example.
     pub fn section(mut self, name: impl Into<String>) -> Self {
         self.section = Some(name.into());
         self
@@ -70,6 +72,12 @@ impl Loader {
     }
 
     /// Links a policy crate in, by its `POLICY`. It is used where no plugin folder has its file.
+    ///
+    /// ```
+    /// let loader = brimful::Pools::loader().link(brimful_policy_block::POLICY);
+    /// let pools = loader.start(&brimful::Config::from_toml("pools.api.policy = 'block'")?)?;
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
     pub fn link(mut self, policy: LinkedPolicy) -> Self {
         self.sources.linked.push(policy);
         self
@@ -191,6 +199,8 @@ impl Loader {
     }
 
     /// Opens a pool's store for an operator. It creates nothing, and starts no thread.
+    ///
+    /// [`Backlog`] has an example.
     ///
     /// # Errors
     ///

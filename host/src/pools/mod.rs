@@ -138,6 +138,8 @@ impl Pools {
     /// A reload may add pools and stores, and change any setting or chain. It may not remove a pool,
     /// or change or remove a store. No accepted task is lost, and unchanged policies keep their state.
     ///
+    /// The example of [`reload_from`](Self::reload_from) shows a reload and its record.
+    ///
     /// # Errors
     ///
     /// If the pools did not come from a file, or the new config is refused. The old one then stays.

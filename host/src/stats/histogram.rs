@@ -11,6 +11,8 @@ const PRECISION_BITS: u8 = 7;
 ///
 /// The first 100,000 tasks of each second are all timed. Of the rest one in 128 is, at random, and
 /// counts 128 times. An empty histogram reads zero throughout.
+///
+/// [`Stats`](crate::Stats) has an example.
 #[derive(Clone)]
 pub struct Histogram {
     nanos: histogram::Histogram,

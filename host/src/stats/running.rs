@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use brimful_core::JobId;
 
-/// A task that is running, from [`Pool::running`](crate::Pool::running).
+/// A task that is running, from [`Pool::running`](crate::Pool::running), which has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RunningTask {
@@ -21,6 +21,8 @@ pub struct RunningTask {
 }
 
 /// What a running task is.
+///
+/// [`Pool::running`](crate::Pool::running) has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TaskSource {
@@ -46,6 +48,14 @@ impl std::fmt::Display for TaskSource {
 }
 
 /// One tenant's tasks, from [`Pool::heaviest_tenants`](crate::Pool::heaviest_tenants).
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// for load in pool.heaviest_tenants(3) {
+///     println!("{}: {} running, {} queued", load.tenant, load.active, load.queued);
+/// }
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TenantLoad {

@@ -57,7 +57,12 @@ stats! {
     /// # let pool = brimful::Pool::builder("example").build()?;
     /// let before = pool.stats();
     /// pool.submit(|| ())?.join()?;
-    /// assert_eq!(pool.stats().since(&before).completed, 1);
+    /// let lately = pool.stats().since(&before);
+    /// assert_eq!(lately.completed, 1);
+    /// println!("99% of tasks started within {:?}", lately.queue_wait.p99());
+    /// for (label, tasks) in &lately.labels {
+    ///     println!("{label}: {} ran for {:?}", tasks.finished, tasks.run_time);
+    /// }
     /// # Ok::<(), brimful::Error>(())
     /// ```
     #[derive(Clone, Debug, Default)]
@@ -172,6 +177,8 @@ fn subtract_counts(later: &mut BTreeMap<&'static str, u64>, earlier: &BTreeMap<&
 }
 
 /// The tasks of one label, since it first had a table.
+///
+/// [`Stats`] has an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LabelStats {

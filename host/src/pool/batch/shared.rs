@@ -21,6 +21,14 @@ use crate::wait::{Mode, WaitGroup, drive};
 const TURN: Duration = Duration::from_micros(250);
 
 /// Some of a [scope](Pool::scope)'s tasks panicked, or never ran.
+///
+/// ```
+/// # let pool = brimful::Pool::builder("example").build()?;
+/// let error = pool.scope(|s| s.spawn(|| panic!("no stock"))).unwrap_err();
+/// assert_eq!(error.panicked, 1);
+/// assert_eq!(error.first, brimful::TaskError::Panicked("no stock".into()));
+/// # Ok::<(), brimful::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{panicked} of the scope's tasks panicked and {never_ran} never ran; the first: {first}")]
 #[non_exhaustive]

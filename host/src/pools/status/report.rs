@@ -20,8 +20,25 @@ report! {
     ///
     /// ```
     /// # let pools = brimful::Pools::from_toml("[pools.api]")?;
-    /// for pool in pools.status().pools {
+    /// let status = pools.status();
+    /// if status.config.state == brimful::ConfigState::Refused {
+    ///     eprintln!("the last edit was refused: {:?}", status.config.errors);
+    /// }
+    /// for pool in status.pools {
     ///     println!("{}: {} running, {} queued", pool.name, pool.active, pool.queued);
+    ///     println!("lately, 99% started within {} s", pool.recent.queue_wait.p99_seconds);
+    ///     for label in pool.labels {
+    ///         println!("label {}: {} refused", label.name, label.refused);
+    ///     }
+    ///     for tenant in pool.tenants {
+    ///         println!("tenant {}: {} queued", tenant.name, tenant.queued);
+    ///     }
+    ///     for task in pool.running.iter().filter(|task| task.is_stuck) {
+    ///         println!("{} is stuck in {}", task.thread, task.source);
+    ///     }
+    ///     if let Some(backlog) = pool.backlog {
+    ///         println!("{} jobs are dead", backlog.dead);
+    ///     }
     /// }
     /// # Ok::<(), brimful::Error>(())
     /// ```
@@ -37,6 +54,8 @@ report! {
     }
 
     /// How a program's config stands, in a [`Status`].
+    ///
+    /// [`Status`] has an example.
     pub struct ConfigStatus {
         /// The file that the program loaded, if any.
         pub file: Option<String>,
@@ -51,6 +70,8 @@ report! {
     }
 
     /// One pool, in a [`Status`].
+    ///
+    /// [`Status`] has an example.
     pub struct PoolStatus {
         /// Its name.
         pub name: String,
@@ -87,6 +108,8 @@ report! {
     /// What a pool has done since an earlier [`Status`], or since it started.
     ///
     /// The earlier one is at least a second old, so asking every second gives the last second or two.
+    ///
+    /// [`Status`] has an example.
     pub struct Recent {
         /// How long a time this covers.
         pub seconds: f64,
@@ -111,6 +134,8 @@ report! {
     }
 
     /// A summary of times, in [`Recent`].
+    ///
+    /// [`Status`] has an example.
     pub struct Percentiles {
         /// The median.
         pub p50_seconds: f64,
@@ -121,6 +146,8 @@ report! {
     }
 
     /// One label, in a [`PoolStatus`]. Its counts cover the same time as [`Recent`].
+    ///
+    /// [`Status`] has an example.
     pub struct LabelStatus {
         /// Its name.
         pub name: String,
@@ -145,6 +172,8 @@ report! {
     }
 
     /// One tenant, in a [`PoolStatus`].
+    ///
+    /// [`Status`] has an example.
     pub struct TenantStatus {
         /// Its name, as the program gave it.
         pub name: String,
@@ -157,6 +186,8 @@ report! {
     }
 
     /// One running task, in a [`PoolStatus`].
+    ///
+    /// [`Status`] has an example.
     pub struct TaskStatus {
         /// The name of its thread.
         pub thread: String,
@@ -173,6 +204,8 @@ report! {
     }
 
     /// A pool's stored jobs, in a [`PoolStatus`].
+    ///
+    /// [`Status`] has an example.
     pub struct BacklogStatus {
         /// The jobs that are due or running.
         pub pending: u64,
@@ -186,6 +219,8 @@ report! {
 }
 
 /// Whether a config file, as it is now, is the one in force.
+///
+/// [`Status`] has an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
