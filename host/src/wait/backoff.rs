@@ -133,11 +133,13 @@ pub(crate) fn spin(is_ready: impl Fn() -> bool) -> bool {
     if !spinning_can_help() {
         return is_ready();
     }
-    if spin_for(UNCOUNTED_SPIN, &is_ready) {
-        return true;
-    }
-    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < (*CPUS / 4).max(2);
-    let ready = is_allowed && spin_for(spin_limit() - UNCOUNTED_SPIN, &is_ready);
+    spin_for(UNCOUNTED_SPIN, &is_ready) || spin_up_to(spin_limit() - UNCOUNTED_SPIN, is_ready)
+}
+
+/// Like [`spin`], for something whose time is known. It returns at once if it may not spin.
+pub(crate) fn spin_up_to(limit: Nanos, is_ready: impl Fn() -> bool) -> bool {
+    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < (*CPUS / 4).max(2) && spinning_can_help();
+    let ready = if is_allowed { spin_for(limit, is_ready) } else { is_ready() };
     SPINNERS.fetch_sub(1, Relaxed);
     ready
 }
@@ -167,16 +169,4 @@ pub(super) fn try_between_pauses<G>(try_lock: impl Fn() -> Option<G>) -> Option<
         try_lock()
     };
     spinning_can_help().then(|| LOCK_PAUSES.into_iter().find_map(try_after)).flatten()
-}
-
-/// Like [`spin`], for something that is known to take longer. It counts among the spinners
-/// throughout, and returns at once if it may not spin.
-pub(crate) fn spin_up_to(limit: Nanos, is_ready: impl Fn() -> bool) -> bool {
-    if !spinning_can_help() {
-        return is_ready();
-    }
-    let is_allowed = SPINNERS.fetch_add(1, Relaxed) < *MOST_SPINNERS;
-    let ready = spin_for(if is_allowed { limit } else { 0 }, is_ready);
-    SPINNERS.fetch_sub(1, Relaxed);
-    ready
 }
