@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use brimful_core::store::Access;
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::types::Value;
 use rusqlite::{Connection, MAIN_DB, OpenFlags};
 
@@ -62,6 +62,8 @@ pub(crate) fn connect(path: &Path, access: Access) -> Result<Connection> {
     let mut db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(Duration::ZERO)?;
     db.set_prepared_statement_cache_capacity(48);
+    // Otherwise SQLite compiles a statement again for each new value in a range, such as `tenant >= ?`.
+    db.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
 
     // Closing a database that we refuse must not fold its log into it.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, beside(path, "-wal").exists())?;
