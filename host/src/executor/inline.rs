@@ -7,7 +7,7 @@ use super::Executor;
 use super::admission;
 use super::holds::{Held, Holding, Roles};
 use super::lanes::room::Room;
-use super::queue::{Entry, LaneId, TaskId};
+use super::queue::{LaneId, TaskId};
 use super::removal::GroupSearch;
 use super::request::Request;
 use crate::stats::Counter;
@@ -75,7 +75,7 @@ impl Drop for CallerRun<'_> {
 /// yet. Returns whether it did. The task needs no place, as it borrows the waiting task's thread.
 pub(crate) fn help_with(executor: &Executor, id: TaskId) -> bool {
     let mut pool = executor.lock();
-    let Some(Entry { header, task }) = pool.remove(id) else { return false };
+    let Some((header, task)) = pool.remove(id) else { return false };
     executor.unplaced_tasks.fetch_add(1, Relaxed);
     drop(pool);
     run_inside_another(executor, task, header.deadline);

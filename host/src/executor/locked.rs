@@ -121,15 +121,15 @@ impl<'a> Locked<'a> {
         if let Queue::Fifo(fifo) = &mut state.queue {
             let now = now();
             let mut lanes = Box::new(Lanes::new(&state.settings, now));
-            for mut entry in fifo.drain() {
-                entry.header.stamp = entry.header.stamp.or_unrecorded(now);
-                lanes.push(entry);
+            for (header, task) in fifo.drain() {
+                lanes.push(Header { stamp: header.stamp.or_unrecorded(now), ..header }, task);
             }
             state.queue = Queue::Lanes(lanes);
         }
     }
 
     /// Takes a place, and puts a task there.
+    #[inline(always)]
     pub(super) fn place(&mut self, ticket: Ticket, admission: Admission, task: Task) -> TaskId {
         self.places().take();
         self.enqueue(ticket, admission, task)
@@ -165,43 +165,29 @@ impl<'a> Locked<'a> {
     }
 
     /// Puts a task in a place that has been taken for it.
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, ticket: Ticket, admission: Admission, task: Task) -> TaskId {
         let Ticket { lane, label, deadline, .. } = ticket;
         let state = &mut *self.state;
         let time = state.lanes().map(|lanes| lanes.time());
-        let mut entry = Entry {
-            header: Header {
-                lane,
-                label,
-                deadline,
-                ..state.next_header(|| time.unwrap_or_else(now))
-            },
-            task,
-        };
-        let id = entry.header.id();
-        let mut waiting = 0;
+        let plain = state.next_header(|| time.unwrap_or_else(now));
+        let stamp = time.map_or(plain.stamp, |time| plain.stamp.or_unrecorded(time));
+        let (header, mut waiting) = (Header { lane, label, deadline, stamp, ..plain }, 0);
         match (&mut state.queue, admission) {
             (Queue::Fifo(_), Admission::NewThread(thread)) => {
-                state.threads.give_first_task(thread, entry)
+                state.threads.give_first_task(thread, (header, task))
             }
-            (Queue::Fifo(fifo), Admission::Queue(_)) => {
-                waiting = fifo.push(entry.header, || entry.task)
-            }
-            (Queue::Lanes(lanes), admission) => {
-                entry.header.stamp = entry.header.stamp.or_unrecorded(lanes.time());
-                match admission {
-                    Admission::Queue(_) => lanes.push(entry),
-                    Admission::NewThread(_) => {
-                        lanes.push_assigned(entry);
-                        waiting = lanes.assigned();
-                    }
-                }
+            (Queue::Fifo(fifo), Admission::Queue(_)) => waiting = fifo.push(header, || task),
+            (Queue::Lanes(lanes), Admission::Queue(_)) => lanes.push(header, task),
+            (Queue::Lanes(lanes), Admission::NewThread(_)) => {
+                lanes.push_assigned(header, task);
+                waiting = lanes.assigned();
             }
         }
         self.announce_tasks(waiting);
         let state = &mut *self.state;
         state.alarms.watch(&state.settings);
-        id
+        header.id()
     }
 
     /// Takes out a task that no worker has taken, and frees its place.

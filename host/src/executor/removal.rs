@@ -30,11 +30,11 @@ pub(crate) struct Victim<'a> {
 
 impl<'a> Victim<'a> {
     /// The lock must be released before the result is dropped.
-    fn new(pool: &mut Locked<'a>, entry: Entry, why: Lost, counter: Counter) -> Self {
+    fn new(pool: &mut Locked<'a>, (_, task): Entry, why: Lost, counter: Counter) -> Self {
         let executor = pool.executor();
         executor.counters.add(counter, 1);
-        pool.jobs_leaving += usize::from(entry.task.kind() == Kind::Job);
-        Self { executor, kind: entry.task.kind(), task: Some(entry.task), why }
+        pool.jobs_leaving += usize::from(task.kind() == Kind::Job);
+        Self { executor, kind: task.kind(), task: Some(task), why }
     }
 
     fn into_task(mut self) -> Task {
@@ -175,10 +175,10 @@ fn take_out<'a>(executor: &'a Executor, ids: &[TaskId]) -> Vec<Victim<'a>> {
     let mut victims = Vec::with_capacity(ids.len());
     let mut pool = executor.lock();
     for &id in ids {
-        let Some(entry) = pool.remove(id) else { continue };
+        let Some((header, task)) = pool.remove(id) else { continue };
         let counter =
-            if entry.task.kind() == Kind::Batch { Counter::Cancelled } else { Counter::Returned };
-        victims.push(Victim::new(&mut pool, entry, Lost::Cancelled, counter));
+            if task.kind() == Kind::Batch { Counter::Cancelled } else { Counter::Returned };
+        victims.push(Victim::new(&mut pool, (header, task), Lost::Cancelled, counter));
     }
     drop(pool);
     victims

@@ -48,8 +48,8 @@ impl Taken {
     }
 
     #[inline(always)]
-    fn fill(&mut self, entry: Entry) {
-        (self.header, self.task) = (entry.header, Some(entry.task));
+    fn fill(&mut self, (header, task): Entry) {
+        (self.header, self.task) = (header, Some(task));
     }
 }
 
@@ -273,7 +273,9 @@ impl<'a> Worker<'a> {
         let (mut may_spin, mut idle_since, mut has_timed_out) = (true, None, false);
         loop {
             pool.assign_quietly();
-            pool = self.wake_successor(pool);
+            if pool.idle.needs_searcher() && pool.tasks_for_workers() > 1 {
+                pool = self.wake_successor(pool);
+            }
             if self.take_task(&mut pool, taken).is_some() {
                 return;
             }
@@ -319,29 +321,28 @@ impl<'a> Worker<'a> {
     /// Wakes the next searcher before it takes a task, if it would have to afterwards. The system often
     /// gives this very core to the thread that is woken, and the task would then be stuck here.
     fn wake_successor(&self, mut pool: Locked<'a>) -> Locked<'a> {
-        if !pool.idle.needs_searcher() || pool.tasks_for_workers() < 2 {
-            return pool;
-        }
         pool.announce_tasks(1);
         pool.idle.start_searching();
         drop(pool);
         let mut pool = self.executor.lock();
         pool.idle.stop_searching();
+        pool.assign_quietly();
         pool
     }
 
     /// Takes a task, and passes on the duty to search if it leaves another. That cannot wait until
     /// the task has run, since it may never end.
     fn take_task(&mut self, pool: &mut Locked<'a>, taken: &mut Taken) -> Option<()> {
-        let (entry, left) = match &mut pool.queue {
-            Queue::Fifo(fifo) => fifo.pop()?,
+        let left = match &mut pool.queue {
+            Queue::Fifo(fifo) => fifo.pop_into(&mut taken.header, &mut taken.task),
             Queue::Lanes(lanes) => {
                 let (entry, charge, expires_at) = lanes.pop_assigned()?;
+                taken.fill(entry);
                 (taken.charge, taken.expires_at) = (Some(charge), expires_at);
-                (entry, lanes.assigned())
+                lanes.assigned()
             }
         };
-        taken.fill(entry);
+        taken.task.as_ref()?;
         self.last_batch = left + 1;
         pool.announce_tasks(left);
         Some(())

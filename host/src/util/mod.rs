@@ -5,7 +5,6 @@ pub(crate) mod clock;
 pub(crate) mod file_stamp;
 pub(crate) mod fork;
 pub(crate) mod poison;
-pub(crate) mod prefetch;
 pub(crate) mod stack;
 pub(crate) mod sync;
 pub(crate) mod text;

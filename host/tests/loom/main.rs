@@ -25,7 +25,6 @@ mod source {
         pub(crate) mod clock;
         pub(crate) mod fork;
         pub(crate) mod poison;
-        pub(crate) mod prefetch;
         pub(crate) mod stack;
         pub(crate) mod text;
     }

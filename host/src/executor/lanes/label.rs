@@ -10,13 +10,14 @@
 use std::collections::BTreeMap;
 
 use super::estimate::{Pressure, RunTime};
-use super::lane::{Lane, Running, Turn, VirtualTime};
+use super::lane::{Lane, Running, Turn, TurnKey, VirtualTime};
 use crate::config::settings::LabelSettings;
+use crate::executor::queue::{Deque, Numbered};
 use crate::stats::LabelStats;
 use crate::util::clock::Nanos;
 
-/// Lanes, as their tenants' positions, by [`Turn::key`].
-type Order = BTreeMap<(VirtualTime, u64), u32>;
+/// How many newcomers a label keeps room for when it is not using it.
+const KEPT_ROOM: usize = 64;
 
 pub(super) struct LabelLanes {
     /// Empty at position 0, which has the tasks whose label has no table.
@@ -39,8 +40,10 @@ pub(super) struct LabelLanes {
     pub(super) heaviest: u32,
 
     pub(super) clock: VirtualTime,
-    newcomers: Order,
-    others: Order,
+    /// The lanes that have a turn, as their tenants' positions. Newcomers are at the level of the
+    /// clock, which only rises, so they come in order.
+    newcomers: Deque<TurnKey, u32>,
+    others: BTreeMap<TurnKey, u32>,
     turns_given: u64,
     pub(super) newcomer_work: Nanos,
     pub(super) newcomer_pressure: Pressure,
@@ -61,8 +64,8 @@ impl LabelLanes {
             work: 0,
             heaviest: 0,
             clock: 0,
-            newcomers: Order::new(),
-            others: Order::new(),
+            newcomers: Deque::default(),
+            others: BTreeMap::new(),
             turns_given: 0,
             newcomer_work: 0,
             newcomer_pressure: Pressure::NONE,
@@ -99,6 +102,7 @@ impl LabelLanes {
     }
 
     /// Gives a turn to a lane that had none.
+    #[inline]
     pub(super) fn enter(&mut self, tenant: u32, lane: &mut Lane, now: Nanos) {
         let is_newcomer = lane.used <= self.clock;
         lane.used = lane.used.max(self.clock);
@@ -113,21 +117,25 @@ impl LabelLanes {
         self.give_turn(tenant, lane, None);
     }
 
+    #[inline]
     fn give_turn(&mut self, tenant: u32, lane: &mut Lane, newcomer_work: Option<Nanos>) {
         self.turns_given += 1;
         let key = (lane.used, self.turns_given);
-        let order = if newcomer_work.is_some() { &mut self.newcomers } else { &mut self.others };
-        order.insert(key, tenant);
+        match newcomer_work {
+            Some(_) => self.newcomers.push(key, || tenant),
+            None => _ = self.others.insert(key, tenant),
+        }
         self.newcomer_work += newcomer_work.unwrap_or(0);
         lane.turn = Some(Turn { key, newcomer_work });
     }
 
     /// Takes a lane's turn away, if it has one.
+    #[inline]
     pub(super) fn leave(&mut self, lane: &mut Lane) {
         match lane.turn.take() {
             Some(Turn { key, newcomer_work: None }) => _ = self.others.remove(&key),
             Some(Turn { key, newcomer_work: Some(work) }) => {
-                self.newcomers.remove(&key);
+                self.newcomers.remove(key.number());
                 self.newcomer_work -= work;
                 if self.newcomers.is_empty() {
                     self.newcomer_pressure = Pressure::NONE;
@@ -137,9 +145,14 @@ impl LabelLanes {
         }
     }
 
+    pub(super) fn trim(&mut self) {
+        self.newcomers.trim(KEPT_ROOM);
+    }
+
     /// The tenant whose lane is next.
+    #[inline]
     pub(super) fn next(&self) -> Option<u32> {
-        let firsts = [&self.newcomers, &self.others].map(Order::first_key_value);
+        let firsts = [self.newcomers.first(), self.others.first_key_value()];
         firsts.into_iter().flatten().min().map(|(_, tenant)| *tenant)
     }
 

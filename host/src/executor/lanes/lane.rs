@@ -1,7 +1,7 @@
 //! The tasks of one tenant under one label.
 
 use super::estimate::{Pressure, RunTime};
-use crate::executor::queue::TaskDeque;
+use crate::executor::queue::{Numbered, TaskDeque};
 use crate::util::clock::Nanos;
 
 /// Thread time in nanoseconds, counted so that whoever has the least goes next.
@@ -22,11 +22,19 @@ pub(super) struct Lane {
     pub(super) work: Nanos,
 }
 
+/// A lane's `used` when it was given a turn, and a number that puts equals in order of arrival.
+pub(super) type TurnKey = (VirtualTime, u64);
+
+impl Numbered for TurnKey {
+    fn number(&self) -> u64 {
+        self.1
+    }
+}
+
 /// Where a lane stands in its label's order.
 #[derive(Clone, Copy)]
 pub(super) struct Turn {
-    /// Its `used` at the time, and a number that puts equals in order of arrival.
-    pub(super) key: (VirtualTime, u64),
+    pub(super) key: TurnKey,
     /// For a newcomer, the thread time expected of its first task.
     pub(super) newcomer_work: Option<Nanos>,
 }

@@ -58,7 +58,7 @@ pub(crate) enum Hold {
 pub(crate) struct Lanes {
     labels: Vec<LabelLanes>,
     tenants: Tenants,
-    assigned: VecDeque<(Entry, Charge)>,
+    assigned: VecDeque<(Header, Task, Charge)>,
     expiry: Expiry,
     /// How many tasks are in lanes, and so not assigned.
     queued: usize,
@@ -185,29 +185,33 @@ impl Lanes {
     }
 
     /// Queues a task that has been admitted, and that has a time in its stamp.
-    pub(super) fn push(&mut self, entry: Entry) {
-        self.accept(&entry);
+    #[inline(always)]
+    pub(super) fn push(&mut self, header: Header, task: Task) {
+        self.accept(&header, &task);
         self.queued += 1;
-        self.change_lane(entry.header.lane, |lane| lane.tasks.push(entry.header, || entry.task));
+        self.change_lane(header.lane, |lane| lane.tasks.push(header, || task));
     }
 
     /// Assigns a task that has been admitted to a thread that is free for it, ahead of the queue.
-    pub(super) fn push_assigned(&mut self, entry: Entry) {
-        self.accept(&entry);
-        let id = entry.header.lane;
+    pub(super) fn push_assigned(&mut self, header: Header, task: Task) {
+        self.accept(&header, &task);
+        let id = header.lane;
         let (label, lane) = self.parts(id);
         lane.used = lane.used.max(label.clock);
         let used = label.used;
         self.labels[usize::from(id.label)].used = used.max(self.clock);
-        self.start(entry);
+        let charge = self.start(id);
+        self.assigned.push_back((header, task, charge));
     }
 
-    fn accept(&mut self, entry: &Entry) {
-        self.expiry.add(&entry.header, &entry.task);
-        self.labels[usize::from(entry.header.lane.label)].stats.accepted += 1;
+    #[inline]
+    fn accept(&mut self, header: &Header, task: &Task) {
+        self.expiry.add(header, task);
+        self.labels[usize::from(header.lane.label)].stats.accepted += 1;
     }
 
     /// Whether a task would start if a thread were free.
+    #[inline]
     pub(super) fn has_task_for_a_thread(&self) -> bool {
         self.queued > 0 && self.labels.iter().any(LabelLanes::is_ready)
     }
@@ -219,11 +223,12 @@ impl Lanes {
         let id = LaneId { tenant, label: at as u16 };
         let (label, lane) = self.parts(id);
         label.advance(lane.turn.expect("the lane has the first turn"));
-        let entry = lane.tasks.pop().expect("a lane with a turn has a task");
+        let (header, task) = lane.tasks.pop().expect("a lane with a turn has a task");
         label.places -= 1;
         label.busy_lanes -= usize::from(lane.places() == 0);
         self.queued -= 1;
-        self.start(entry);
+        let charge = self.start(id);
+        self.assigned.push_back((header, task, charge));
         true
     }
 
@@ -240,8 +245,8 @@ impl Lanes {
         Some(at)
     }
 
-    fn start(&mut self, entry: Entry) {
-        let id = entry.header.lane;
+    /// Charges a lane for a task that has just been assigned.
+    fn start(&mut self, id: LaneId) -> Charge {
         let (label, lane) = self.parts(id);
         let time = label.run_time_of(lane).typical();
         label.charge(lane, time.cast_signed());
@@ -251,8 +256,8 @@ impl Lanes {
             label.reenter(id.tenant, lane);
         }
         self.last_started_at = self.now;
-        self.assigned.push_back((entry, Charge { lane: id, time }));
         self.begin_running(id);
+        Charge { lane: id, time }
     }
 
     /// Counts a task against its lane's caps.
@@ -273,10 +278,11 @@ impl Lanes {
     }
 
     /// The oldest assigned task, its charge, and when it expires.
+    #[inline(always)]
     pub(super) fn pop_assigned(&mut self) -> Option<(Entry, Charge, Nanos)> {
-        let (entry, charge) = self.assigned.pop_front()?;
-        let expires_at = self.expiry.remove(&entry.header, &entry.task);
-        Some((entry, charge, expires_at))
+        let (header, task, charge) = self.assigned.pop_front()?;
+        let expires_at = self.expiry.remove(&header, &task);
+        Some(((header, task), charge, expires_at))
     }
 
     pub(super) fn assigned(&self) -> usize {
@@ -316,12 +322,11 @@ impl Lanes {
 
     /// Takes out a task that no worker has taken.
     pub(super) fn remove(&mut self, id: TaskId) -> Option<Entry> {
-        let is_it = |(entry, _): &(Entry, Charge)| entry.header.number == id.number;
-        if let Some(at) = self.assigned.iter().position(is_it) {
-            let (entry, charge) = self.assigned.remove(at)?;
-            self.expiry.remove(&entry.header, &entry.task);
+        if let Some(at) = self.assigned.iter().position(|(header, ..)| header.number == id.number) {
+            let (header, task, charge) = self.assigned.remove(at)?;
+            self.expiry.remove(&header, &task);
             self.finish(charge, None);
-            return Some(entry);
+            return Some((header, task));
         }
         self.tenants.get(id.lane.tenant)?;
         self.take_from(id.lane, |lane| lane.tasks.remove(id.number))
@@ -341,10 +346,10 @@ impl Lanes {
         id: LaneId,
         take: impl FnOnce(&mut Lane) -> Option<Entry>,
     ) -> Option<Entry> {
-        let entry = self.change_lane(id, take)?;
+        let (header, task) = self.change_lane(id, take)?;
         self.queued -= 1;
-        self.expiry.remove(&entry.header, &entry.task);
-        Some(entry)
+        self.expiry.remove(&header, &task);
+        Some((header, task))
     }
 
     /// The task that expires first, and when.
@@ -390,6 +395,7 @@ impl Lanes {
         }
     }
 
+    #[inline]
     fn parts(&mut self, id: LaneId) -> (&mut LabelLanes, &mut Lane) {
         (&mut self.labels[usize::from(id.label)], self.tenants[id.tenant].lane_mut(id.label))
     }
@@ -440,7 +446,7 @@ impl Lanes {
 
     /// Shows `visit` each task that no worker has taken.
     pub(super) fn visit_all(&mut self, mut visit: impl FnMut(&Header, &mut Task)) {
-        self.assigned.iter_mut().for_each(|(entry, _)| visit(&entry.header, &mut entry.task));
+        self.assigned.iter_mut().for_each(|(header, task, _)| visit(header, task));
         let queued = self.tenants.lanes_mut().flat_map(|lane| lane.tasks.iter_from(0));
         queued.for_each(|(header, task)| visit(header, task));
     }
@@ -452,7 +458,7 @@ impl Lanes {
         first: u64,
         mut visit: impl FnMut(&Header, &mut Task),
     ) {
-        let assigned = self.assigned.iter_mut().map(|(entry, _)| (&entry.header, &mut entry.task));
+        let assigned = self.assigned.iter_mut().map(|(header, task, _)| (&*header, task));
         let lanes = self.tenants.named_mut(tenant).into_iter().flat_map(|tenant| &mut tenant.lanes);
         let tasks = assigned.chain(lanes.flat_map(|lane| lane.tasks.iter_from(first)));
         tasks.for_each(|(header, task)| visit(header, task));
@@ -460,5 +466,6 @@ impl Lanes {
 
     pub(super) fn trim(&mut self) {
         self.tenants.trim();
+        self.labels.iter_mut().for_each(LabelLanes::trim);
     }
 }

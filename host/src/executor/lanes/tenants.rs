@@ -30,12 +30,17 @@ impl Tenant {
         self.lanes.iter().find(|lane| lane.label == label).expect("a lane lasts while it is named")
     }
 
+    #[inline]
     pub(super) fn lane_mut(&mut self, label: u16) -> &mut Lane {
-        let at = self.lanes.iter().position(|lane| lane.label == label).unwrap_or_else(|| {
-            self.lanes.push(Lane::new(label));
-            self.lanes.len() - 1
-        });
+        let at = self.lanes.iter().position(|lane| lane.label == label);
+        let at = at.unwrap_or_else(|| self.add_lane(label));
         &mut self.lanes[at]
+    }
+
+    #[cold]
+    fn add_lane(&mut self, label: u16) -> usize {
+        self.lanes.push(Lane::new(label));
+        self.lanes.len() - 1
     }
 
     fn is_idle(&self) -> bool {
@@ -83,6 +88,7 @@ impl Tenants {
     }
 
     /// Call whenever a tenant has lost a task, a permit or a waiter.
+    #[inline]
     pub(super) fn note_if_idle(&mut self, at: u32) {
         let tenant = &mut self[at];
         if at != 0 && !tenant.is_listed_as_idle && tenant.is_idle() {

@@ -1,5 +1,6 @@
 //! A queued task, and what the pool knows about it.
 
+use super::deque::{Deque, Numbered};
 use crate::stats::Stamp;
 use crate::task::Task;
 use crate::util::clock::{NEVER, Nanos};
@@ -48,7 +49,12 @@ impl Header {
     }
 }
 
-pub(crate) struct Entry {
-    pub(crate) header: Header,
-    pub(crate) task: Task,
+impl Numbered for Header {
+    #[inline(always)]
+    fn number(&self) -> u64 {
+        self.number
+    }
 }
+
+pub(crate) type Entry = (Header, Task);
+pub(crate) type TaskDeque = Deque<Header, Task>;

@@ -12,8 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam::utils::CachePadded;
 
-use super::deque::TaskDeque;
-use super::entry::{Entry, Header};
+use super::entry::{Entry, Header, TaskDeque};
 use crate::task::Task;
 use crate::wait::{HotGuard, HotMutex};
 
@@ -51,7 +50,6 @@ impl Outgoing {
 impl OutgoingGuard<'_> {
     #[inline(always)]
     pub(crate) fn pop_into(&mut self, header: &mut Header, task: &mut Option<Task>) {
-        self.tasks.prefetch_front();
         self.tasks.pop_into(header, task);
     }
 }
@@ -77,21 +75,17 @@ impl Fifo {
     #[inline(always)]
     pub(crate) fn push(&mut self, header: Header, make: impl FnOnce() -> Task) -> usize {
         self.incoming.push(header, make);
-        self.incoming.prefetch_back();
         self.incoming.len()
     }
 
-    /// The oldest task, and how many are left.
-    pub(crate) fn pop(&mut self) -> Option<(Entry, usize)> {
+    /// Takes the oldest task, if there is one, and returns how many are left.
+    pub(crate) fn pop_into(&mut self, header: &mut Header, task: &mut Option<Task>) -> usize {
         let outgoing = &mut self.outgoing.lock().tasks;
         if outgoing.is_empty() {
-            if self.incoming.len() <= 1 {
-                return Some((self.incoming.pop()?, 0));
-            }
-            outgoing.rewind();
             std::mem::swap(&mut **outgoing, &mut self.incoming);
         }
-        Some((outgoing.pop()?, outgoing.len() + self.incoming.len()))
+        outgoing.pop_into(header, task);
+        outgoing.len() + self.incoming.len()
     }
 
     pub(crate) fn len(&self) -> usize {

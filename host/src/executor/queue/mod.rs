@@ -4,7 +4,7 @@ mod deque;
 mod entry;
 mod fifo;
 
-pub(super) use deque::TaskDeque;
+pub(super) use deque::{Deque, Numbered};
 pub(crate) use entry::TaskId;
-pub(super) use entry::{Entry, Header, LaneId};
+pub(super) use entry::{Entry, Header, LaneId, TaskDeque};
 pub(super) use fifo::{Fifo, Outgoing, OutgoingGuard};
