@@ -162,10 +162,11 @@ pub(crate) async fn wait_for_permit(
     until(mode, give_up_at, |waker| wait.poll(waker)).await.or_else(|| wait.poll(Waker::noop()))
 }
 
-/// Returns whether room for a batch of tasks came within a spin. Only tiny tasks end that fast.
+/// Returns whether room for a batch of tasks came within a spin, if tasks end fast enough for that.
 fn spin_for_room(executor: &Executor, batch: usize) -> bool {
-    let wanted = executor.places.freed() + batch.min(PLACES_PER_SPIN) as u64;
-    executor.pace.has_tiny_tasks()
+    let places = batch.min(PLACES_PER_SPIN) as u64;
+    let wanted = executor.places.freed() + places;
+    backoff::is_within_a_spin(places * executor.pace.typical_run_time())
         && backoff::spin_as_caller(|| {
             backoff::pause(LOOK_FOR_ROOM);
             executor.places.freed() >= wanted

@@ -42,7 +42,7 @@ pub(crate) const HOLD_WAKERS: Nanos = 400 * MICROSECOND;
 /// How often the timer meanwhile wakes what a long task has left waiting. That costs 1% of a core.
 pub(crate) const RELEASE_WAKERS: Nanos = 2 * MILLISECOND;
 
-/// A thread that is blocked on a queue of tiny tasks spins for this many places.
+/// A submitter that has caught up with the workers of short tasks spins for this many places.
 pub(crate) const PLACES_PER_SPIN: usize = 128;
 /// It looks this often, since each look costs the workers a cache miss.
 pub(crate) const LOOK_FOR_ROOM: Nanos = 400;
@@ -74,6 +74,11 @@ pub(crate) fn note_wake_time(time: Nanos) {
 /// A caller and a worker that both spin spare two wake-ups for each task.
 fn spin_limit() -> Nanos {
     (2 * WAKE_TIME.load(Relaxed)).clamp(SHORTEST_SPIN, LONGEST_SPIN)
+}
+
+/// Whether something that should take `time` is likely to come within a spin.
+pub(crate) fn is_within_a_spin(time: Nanos) -> bool {
+    time <= spin_limit()
 }
 
 /// Whether a thread can spin beside this many that have work to do, and keep none of them waiting.
