@@ -3,9 +3,11 @@
 //! Whoever takes a task out of the queue owns it, and either runs or abandons it. Both consume the
 //! task, so it ends in exactly one way. Neither unwinds.
 
+mod blocks;
 pub(crate) mod cancel;
 mod context;
 mod promise;
+mod recycled;
 mod slot;
 mod work;
 

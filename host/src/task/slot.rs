@@ -12,12 +12,13 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 
 use brimful_core::abi::panics::contain;
 
+use super::recycled::Recycled;
 use super::work::{Ending, Kind, Lost, Notice, Outcome, Work};
 
 /// Room for a closure that holds five words.
 const BYTES: usize = 40;
 
-/// Any [`Work`]. If it is larger than `BYTES`, the slot holds a box.
+/// Any [`Work`]. If it is larger than `BYTES`, the slot points to it.
 pub(crate) struct Task {
     vtable: &'static VTable,
     bytes: MaybeUninit<[u8; BYTES]>,
@@ -53,7 +54,13 @@ impl Task {
     /// The task must be run, abandoned or dropped while all that the work borrows is still alive.
     #[inline(always)]
     pub(crate) unsafe fn borrowing<W: Work>(work: W) -> Self {
-        if size_of::<W>() <= BYTES { Self::in_place(work) } else { Self::in_place(Box::new(work)) }
+        if size_of::<W>() <= BYTES {
+            Self::in_place(work)
+        } else if Recycled::<W>::FITS {
+            Self::in_place(Recycled::new(work))
+        } else {
+            Self::in_place(Box::new(work))
+        }
     }
 
     #[inline(always)]
