@@ -231,8 +231,9 @@ impl Executor {
         Ok(Permit::new(self, pool.reserve(ticket, admission)))
     }
 
+    /// The answer for a pool that is known to be full, or that is another process's.
     #[inline(always)]
-    fn refuse_without_lock(&self, request: &Request<'_>) -> Option<Refusal> {
+    pub(crate) fn refuse_without_lock(&self, request: &Request<'_>) -> Option<Refusal> {
         if !self.process.is_current() {
             return Some(Refusal::Forked);
         }

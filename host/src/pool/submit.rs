@@ -92,7 +92,11 @@ impl<F, W: Work + 'static, Wrap: FnOnce(F) -> W> Offer<'_, F, Wrap> {
     /// Kept out of line, so that the common case stays small.
     #[inline(never)]
     fn place_in_full(self) -> Result<Placed, Rejected<F>> {
-        self.submit().or_else(|(offer, refusal)| offer.ask_policies(refusal))
+        let executor = &self.pool.inner().executor;
+        match executor.refuse_without_lock(&self.pool.request(W::KIND)) {
+            None => self.submit().or_else(|(offer, refusal)| offer.ask_policies(refusal)),
+            refusal => self.ask_policies(refusal),
+        }
     }
 
     /// Places the task for a future.
