@@ -14,7 +14,7 @@ use super::request::{Refusal, Request};
 use crate::task::Task;
 use crate::util::clock::{now, to_instant};
 use crate::util::sync::REAL_TIME;
-use crate::wait::backoff::{self, LOOK_FOR_ROOM, NAP, PLACES_PER_SPIN};
+use crate::wait::backoff::{self, LOOK_PER_PLACE, NAP, PLACES_PER_SPIN};
 use crate::wait::{Mode, until};
 
 /// The right to give one executor one task, in one lane. Dropping it frees the place.
@@ -168,7 +168,7 @@ fn spin_for_room(executor: &Executor, batch: usize) -> bool {
     let wanted = executor.places.freed() + places;
     backoff::is_within_a_spin(places * executor.pace.typical_run_time())
         && backoff::spin_as_caller(|| {
-            backoff::pause(LOOK_FOR_ROOM);
+            backoff::pause(places * LOOK_PER_PLACE);
             executor.places.freed() >= wanted
         })
 }

@@ -44,8 +44,8 @@ pub(crate) const RELEASE_WAKERS: Nanos = 2 * MILLISECOND;
 
 /// A submitter that has caught up with the workers of short tasks spins for this many places.
 pub(crate) const PLACES_PER_SPIN: usize = 128;
-/// It looks this often, since each look costs the workers a cache miss.
-pub(crate) const LOOK_FOR_ROOM: Nanos = 400;
+/// Between looks it pauses this long for each of them, since a look costs the workers a cache miss.
+pub(crate) const LOOK_PER_PLACE: Nanos = 3;
 
 /// Beyond the first, a sleeping worker is woken for each this much work that is waiting.
 pub(crate) const WORK_PER_WORKER: Nanos = 20 * MICROSECOND;
