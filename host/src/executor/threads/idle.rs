@@ -24,6 +24,7 @@ pub(crate) struct Sleeper {
     thread: thread::Thread,
     /// Released by `wake_one` and acquired by `sleep`.
     is_woken: AtomicBool,
+    /// Only the estimate of how long a wake-up takes depends on it.
     unparked_at: AtomicU64,
 }
 
@@ -44,7 +45,9 @@ impl Sleeper {
                 return;
             }
         }
-        now().checked_sub(self.unparked_at.load(Relaxed)).map(note_wake_time);
+        if let Some(time) = now().checked_sub(self.unparked_at.load(Relaxed)) {
+            note_wake_time(time);
+        }
     }
 
     /// Call once the pool's lock is released, or the worker would wake only to wait for it.
