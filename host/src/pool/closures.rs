@@ -34,6 +34,7 @@ impl Pool {
     }
 
     /// [`execute`](Self::execute) for async code: it never blocks the thread or runs the task on it.
+    /// [`submit_async`](Self::submit_async) has an example.
     ///
     /// # Errors
     ///
@@ -70,6 +71,15 @@ impl Pool {
     }
 
     /// [`submit`](Self::submit) for async code: it never blocks the thread or runs the task on it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), brimful::Error> {
+    /// # let pool = brimful::Pool::builder("example").build()?;
+    /// pool.execute_async(|| println!("nobody waits for this")).await?;
+    /// let (left, right) = (pool.submit_async(|| 6).await?, pool.submit_async(|| 7).await?);
+    /// assert_eq!(left.await? * right.await?, 42);
+    /// # Ok(pool.close_async().await?) }
+    /// ```
     ///
     /// # Errors
     ///

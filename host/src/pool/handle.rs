@@ -62,6 +62,15 @@ impl<T> TaskHandle<T> {
 
     /// Blocks until the task has ended, and gives its result. It never runs the task itself.
     ///
+    /// ```
+    /// # let pool = brimful::Pool::builder("example").build()?;
+    /// match pool.submit(|| 6 * 7)?.join_timeout(std::time::Duration::from_secs(1)) {
+    ///     Ok(result) => assert_eq!(result?, 42),
+    ///     Err(unfinished) => _ = unfinished.cancel(),
+    /// }
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// After `limit`, it gives the handle back.

@@ -269,14 +269,15 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// If `shutdown_timeout` runs out first, which cancels the tasks that are left. One of the pool's
-    /// own tasks cannot wait for it, and gets the error at once.
+    /// If `shutdown_timeout` runs out first, which cancels the tasks that are left, or if the store is
+    /// full or failing and leaves jobs unsaved. The pool goes on trying to save those, and `close`
+    /// succeeds once it has. One of the pool's own tasks cannot wait for it, and gets the error at once.
     pub fn close(&self) -> Result<(), Unfinished> {
         self.shutdown();
         drive(self.inner().finish_closing(Mode::Blocking, Instant::now()))
     }
 
-    /// [`close`](Self::close), without blocking the thread.
+    /// [`close`](Self::close), without blocking the thread. [`offload`](Self::offload) has an example.
     ///
     /// # Errors
     ///

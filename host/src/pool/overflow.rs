@@ -323,8 +323,8 @@ pub(super) fn refuse(pool: &PoolInner, request: &Request<'_>, cause: Cause) -> R
     Rejection::new(Arc::clone(pool.name()), cause, None, None)
 }
 
-#[inline]
 /// What a verdict is called in the statistics.
+#[inline]
 fn name_of(verdict: Option<Verdict>) -> &'static str {
     match verdict {
         Some(Verdict::Reject) => "reject",
