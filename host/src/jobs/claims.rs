@@ -105,14 +105,15 @@ impl<'a> Claims<'a> {
             return None;
         }
         let settings = self.shared.settings.load();
+        // Read first, so that a job that starts meanwhile is counted twice, and not missed.
+        let unstarted = self.unstarted.jobs();
         let (running, queued) = report::load(self.executor);
         let Settings { max_threads, queue_capacity, queue_timeout, .. } = **settings;
         let queue_timeout = queue_timeout.map_or(NEVER, nanos);
         let pool = Capacity { max_threads, queued, queue_capacity, queue_timeout };
         self.pace.advance(clock::now(), || report::finished(self.executor));
-        let ahead = self.pace.ahead(&pool, self.unstarted.jobs());
-        let limit =
-            (max_threads.saturating_sub(running) + ahead).saturating_sub(self.unstarted.jobs());
+        let ahead = self.pace.ahead(&pool, unstarted);
+        let limit = (max_threads.saturating_sub(running) + ahead).saturating_sub(unstarted);
         let bytes = UNSTARTED_BYTES.saturating_sub(self.unstarted.bytes());
         if limit == 0 || bytes == 0 || isolation::is_reserved() {
             self.polling.found_no_room(now);
