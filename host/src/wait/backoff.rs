@@ -27,8 +27,8 @@ const MOST_MISSES: u8 = 8;
 /// from its holder, so two threads do more by taking long turns than by alternating.
 const LOCK_PAUSES: [Nanos; 4] = [250, 500, 1_000, 2_250];
 
-/// If that fails it sleeps, and tries again this often in case it has missed its wake-up.
-pub(super) const RETRY_LOCK: Nanos = MILLISECOND;
+/// If that fails it sleeps, and tries again after this long in case it has missed its wake-up.
+pub(super) const RETRY_LOCK: Nanos = 200 * MICROSECOND;
 
 /// Tasks shorter than this take less time than handing each from one core to another.
 pub(crate) const TINY_TASK: Nanos = 250;

@@ -3,12 +3,14 @@
 //! An ordinary mutex is released with an atomic swap, to learn whether anyone sleeps on it, and that
 //! swap is a third of the cost of a tiny task. This one is released with a plain store, and then
 //! looks for sleepers with a plain load. The two can pass a thread that is just going to sleep, so
-//! sleepers also try again by themselves. Only the spin lock inside gives exclusion.
+//! whoever raises the flag for sleepers also tries again by itself, once. From then on every release
+//! sees the flag. A thread that is woken takes the lock or raises the flag again, so the others are
+//! never forgotten. Only the spin lock inside gives exclusion.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use super::backoff::{RETRY_LOCK, try_between_pauses};
@@ -59,12 +61,15 @@ impl<T> HotMutex<T> {
         let mut count = lock(&sleepers.count);
         *count += 1;
         let data = loop {
-            sleepers.needs_waking.store(true, SeqCst);
+            let is_first = !sleepers.needs_waking.swap(true, SeqCst);
             if let Some(data) = try_lock() {
                 break data;
             }
-            let woken = sleepers.released.wait_timeout(count, Duration::from_nanos(RETRY_LOCK));
-            drop(woken.unwrap_or_else(PoisonError::into_inner));
+            if is_first {
+                drop(sleepers.released.wait_timeout(count, Duration::from_nanos(RETRY_LOCK)));
+            } else {
+                drop(sleepers.released.wait(count));
+            }
             let data = try_lock().or_else(|| try_between_pauses(try_lock));
             count = lock(&sleepers.count);
             if let Some(data) = data {
@@ -124,6 +129,10 @@ mod tests {
 
     #[test]
     fn threads_that_sleep_on_it_all_get_their_turn() {
+        // The model checker's build has this test too, and its locks work only inside a model.
+        if !crate::util::sync::REAL_TIME {
+            return;
+        }
         let mutex = HotMutex::new(0);
         let held = mutex.lock();
         thread::scope(|scope| {
