@@ -4,13 +4,14 @@
 //! with glibc's it costs several times the rest of a task. So each thread keeps a few blocks, and
 //! they go from workers back to submitters in bundles, through a shared list of at most 384 KiB.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, UnsafeCell};
 use std::mem::MaybeUninit;
 
 use spin::mutex::SpinMutex;
 
+/// The cell lets work that has an atomic or a mutex in it be borrowed in place.
 #[repr(align(64))]
-pub(super) struct Bytes(#[expect(dead_code)] [u8; 256]);
+pub(super) struct Bytes(#[expect(dead_code)] UnsafeCell<[u8; 256]>);
 
 pub(super) type Block = Box<MaybeUninit<Bytes>>;
 
