@@ -41,7 +41,7 @@ pub(super) fn give_back(block: Block) {
     let _ = OWN.try_with(|own| {
         let mut own = own.borrow_mut();
         own.push(block);
-        if own.len() >= BUNDLE {
+        if own.len() >= 2 * BUNDLE {
             share_bundle(&mut own);
         }
     });
@@ -55,11 +55,11 @@ fn fetch_bundle(own: &mut Vec<Block>) {
     }
 }
 
-/// What cannot be shared is freed.
+/// It keeps one bundle, for a thread that both submits and runs. What cannot be shared is freed.
 #[inline(never)]
 fn share_bundle(own: &mut Vec<Block>) {
     if let Some(mut shared) = SHARED.try_lock().filter(|shared| shared.len() < MOST_SHARED) {
-        shared.append(own);
+        shared.extend(own.drain(BUNDLE..));
     }
-    own.clear();
+    own.truncate(BUNDLE);
 }
