@@ -103,10 +103,10 @@ impl<T> TaskHandle<T> {
 
     fn wait(&self, deadline: Option<Instant>) -> bool {
         let done = self.promise.done();
-        let may_spin = self.still_in_pool().is_some_and(|(pool, _)| pool.is_worth_spinning_for());
-        (may_spin && spin_as_caller(|| done.is_set()))
-            || done.is_set()
-            || drive(done.wait(Mode::Blocking, deadline))
+        if self.still_in_pool().is_some_and(|(pool, _)| pool.is_worth_spinning_for()) {
+            spin_as_caller(|| done.is_set() || deadline.is_some_and(|at| Instant::now() >= at));
+        }
+        done.is_set() || drive(done.wait(Mode::Blocking, deadline))
     }
 }
 
