@@ -187,8 +187,8 @@ impl Executor {
         Ok(id)
     }
 
-    /// A submitter that has caught up with the workers pauses until they have freed a run of places,
-    /// since each look at their count stalls them.
+    /// A submitter that has caught up with the workers pauses for as long as they take to free a run
+    /// of places, since each look at their count stalls them.
     #[inline(never)]
     fn look_for_plain_room<'a>(&'a self, mut state: HotGuard<'a, State>) -> HotGuard<'a, State> {
         let room = state.count_plain_room(&self.places);

@@ -7,7 +7,7 @@
 //!
 //! While callers wait for room, some worker has to take the pool's lock and serve them. The lock's
 //! holder sets `serve_at` to the count at which that is due, and then reads the count. A worker
-//! raises the count, and then reads `serve_at`. Both do so under the outgoing half's lock, so one
+//! raises the count, and then reads `serve_at`. Both write under the outgoing half's lock, so one
 //! sees the other. The first worker to see it claims the duty, and the others carry on.
 
 use std::sync::atomic::AtomicUsize;

@@ -1,4 +1,5 @@
-//! The executor's one path to threads and atomics. The loom models put their own module here.
+//! The threads, locks and atomics that the executor's protocols rest on. The loom models put their
+//! own module here. Estimates and hints use `std` directly, which keeps the models small.
 
 pub(crate) use std::sync::Mutex;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};

@@ -1,6 +1,6 @@
 //! Workers with nothing to do, and when they are woken.
 //!
-//! An idle worker is *searching* (it spins, or has been woken and is on its way) or *asleep*. While
+//! An idle worker is *searching* (it spins, is waking another, or has been woken) or *asleep*. While
 //! a task waits for a worker and one is asleep, some worker is searching. Three steps keep that true,
 //! all under the pool's lock: whoever adds a task wakes a worker if none is searching; so does a
 //! worker that takes a task and leaves another; and a worker sleeps only after finding no task.
