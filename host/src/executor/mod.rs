@@ -297,6 +297,12 @@ impl Executor {
         self.context.cancel_flag.is_set()
     }
 
+    /// Whether that is by `shutdown_now`, after which nothing more should start.
+    #[inline]
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.context.cancel_flag.is_set_outright()
+    }
+
     /// Starts a thread that goes straight to the queue, if the pool may have one more.
     pub(crate) fn grow(&self) -> bool {
         let mut pool = self.lock();
@@ -387,6 +393,11 @@ impl Executor {
     /// Admits no more tasks at all.
     pub(crate) fn stop(&self) {
         self.advance_to(Phase::Stopping);
+    }
+
+    /// Cancels the running tasks, for `shutdown_now`.
+    pub(crate) fn cancel_running(&self) {
+        self.context.cancel_flag.set();
     }
 
     /// Has the running tasks count as cancelled from `moment` on.

@@ -210,7 +210,7 @@ impl PoolInner {
         }
         let tasks = removal::take_queued(&self.executor);
         // Only now, or a worker that its task's cancellation set free would start one of those.
-        self.executor.cancel_running_at(0);
+        self.executor.cancel_running();
         tasks
     }
 

@@ -100,6 +100,12 @@ impl CancelFlag {
         has_passed(self.0.load(Relaxed))
     }
 
+    /// Whether [`set`](Self::set) was called, as against a moment having come.
+    #[inline]
+    pub(crate) fn is_set_outright(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+
     /// Runs `task` with this as its own flag.
     #[inline]
     pub(crate) fn run_task<T>(&self, task: impl FnOnce() -> T) -> T {

@@ -123,7 +123,7 @@ impl<A: Send, F: Fn(A) -> T + Send + Sync, T: Send> Work for ChunkTask<A, F, T> 
         let Mapper { f, stopped, executor, deadline } = &*self.mapper;
         let map_one = |item| {
             // None of these reads the clock unless it has been given a moment.
-            if stopped.is_set() || executor.is_cancelled() {
+            if stopped.is_set() || executor.is_stopped() {
                 return lose(item, Lost::Cancelled);
             }
             if has_passed(*deadline) {
