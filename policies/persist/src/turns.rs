@@ -80,7 +80,7 @@ impl<'a> Turns<'a> {
     pub(crate) fn next(&mut self, last: &LastTurns) -> Result<Option<Turn>> {
         loop {
             let (index, room) = (&self.index, self.room);
-            let enter = |name: String| Label {
+            let enter = |name: String, ()| Label {
                 room: room.for_label(&name).filter(|_| !name.is_empty()).unwrap_or(u32::MAX),
                 tenants: Circle::after(last.tenants.get(&name).cloned()),
                 name,
@@ -100,7 +100,7 @@ impl<'a> Turns<'a> {
 
     fn next_of(&mut self, label: &mut Label) -> Result<Option<Turn>> {
         let find = |from: &str| self.index.first_tenant(&label.name, from);
-        let enter = |tenant| Lane { tenant, next: VecDeque::new(), read_ahead: 1 };
+        let enter = |tenant, first| Lane { tenant, next: VecDeque::from([first]), read_ahead: 2 };
         while let Some(mut lane) = label.tenants.next(find, enter)? {
             let limit = self.room.for_tenant(&lane.tenant).filter(|_| !lane.tenant.is_empty());
             if limit.is_some_and(|limit| limit <= *self.given.get(&lane.tenant).unwrap_or(&0)) {
@@ -144,29 +144,32 @@ impl<T> Circle<T> {
         Self { last, search, waiting: VecDeque::new() }
     }
 
-    /// The next member. `find` gives the lowest name that is not below its argument.
-    fn next(
+    /// The next member. `find` gives the lowest name that is not below its argument, with whatever
+    /// else it has learnt for `enter`.
+    fn next<Learnt>(
         &mut self,
-        find: impl Fn(&str) -> Result<Option<String>>,
-        enter: impl Fn(String) -> T,
+        find: impl Fn(&str) -> Result<Option<(String, Learnt)>>,
+        enter: impl Fn(String, Learnt) -> T,
     ) -> Result<Option<T>> {
         loop {
             let found;
             (found, self.search) = match &self.search {
                 Search::Done => return Ok(self.waiting.pop_front()),
                 Search::AfterLast(from) => match find(from)? {
-                    Some(name) => (Some(name.clone()), Search::AfterLast(successor(&name))),
+                    Some((name, learnt)) => {
+                        (Some(enter(name.clone(), learnt)), Search::AfterLast(successor(&name)))
+                    }
                     None => (None, Search::FromStart(String::new())),
                 },
                 Search::FromStart(from) => match find(from)? {
-                    Some(name) if Some(&name) <= self.last.as_ref() => {
-                        (Some(name.clone()), Search::FromStart(successor(&name)))
+                    Some((name, learnt)) if Some(&name) <= self.last.as_ref() => {
+                        (Some(enter(name.clone(), learnt)), Search::FromStart(successor(&name)))
                     }
                     _ => (None, Search::Done),
                 },
             };
-            if let Some(name) = found {
-                return Ok(Some(enter(name)));
+            if found.is_some() {
+                return Ok(found);
             }
         }
     }
@@ -185,26 +188,30 @@ struct Index<'a> {
 }
 
 impl Index<'_> {
-    fn first_label(&self, from: &str) -> Result<Option<String>> {
+    fn first_label(&self, from: &str) -> Result<Option<(String, ())>> {
         let mut seek = self.db.prepare_cached(
             "SELECT label FROM jobs INDEXED BY jobs_by_lane
              WHERE pool = ? AND kind = ? AND label >= ? AND wakes IS NULL AND dead = 0
              ORDER BY label LIMIT 1",
         )?;
-        self.lowest(|kind| seek.query_row((self.pool, kind, from), |row| row.get(0)))
+        self.lowest(|kind| seek.query_row((self.pool, kind, from), |row| Ok((row.get(0)?, ()))))
     }
 
-    fn first_tenant(&self, label: &str, from: &str) -> Result<Option<String>> {
+    /// It comes with the `seq` of its first job, which the same seek finds.
+    fn first_tenant(&self, label: &str, from: &str) -> Result<Option<(String, i64)>> {
         let mut seek = self.db.prepare_cached(
-            "SELECT tenant FROM jobs INDEXED BY jobs_by_lane
+            "SELECT tenant, due, seq FROM jobs INDEXED BY jobs_by_lane
              WHERE pool = ? AND kind = ? AND label = coalesce(?, '') AND tenant >= ?
                AND wakes IS NULL AND dead = 0
-             ORDER BY tenant LIMIT 1",
+             ORDER BY tenant, due, seq LIMIT 1",
         )?;
-        self.lowest(|kind| seek.query_row((self.pool, kind, named(label), from), |row| row.get(0)))
+        let first: Option<(String, i64, i64)> = self.lowest(|kind| {
+            seek.query_row((self.pool, kind, named(label), from), |row| row.try_into())
+        })?;
+        Ok(first.map(|(tenant, _, seq)| (tenant, seq)))
     }
 
-    fn lowest(&self, mut of_kind: impl FnMut(&str) -> Result<String>) -> Result<Option<String>> {
+    fn lowest<T: Ord>(&self, mut of_kind: impl FnMut(&str) -> Result<T>) -> Result<Option<T>> {
         let mut lowest = None;
         for kind in &self.kinds {
             lowest = lowest.into_iter().chain(of_kind(kind).optional()?).min();
