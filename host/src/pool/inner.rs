@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use brimful_core::store::Access;
 
-use super::Pool;
 use super::plan::{Plan, in_pool};
 use crate::error::{ConfigError, TaskError, Unfinished};
 use crate::executor::{Executor, Hooks, removal, report};
@@ -35,8 +34,8 @@ pub(crate) struct PoolInner {
     siblings: Arc<Siblings>,
     /// Held from reading the plan to committing its successor. No submitter takes it.
     changing: Mutex<()>,
-    /// When it was shut down, if that was by [`drop_together`], ahead of its last handle's drop.
-    dropped_at: OnceLock<Instant>,
+    /// When it was shut down, if that was by `drop_together`, ahead of its last handle's drop.
+    pub(super) dropped_at: OnceLock<Instant>,
     /// The statistics as they were last published.
     #[cfg(feature = "metrics")]
     pub(crate) published: Mutex<Option<Stats>>,
@@ -227,7 +226,7 @@ impl PoolInner {
         self.executor.may_be_awaited() && !self.executor.has_scope_on_this_thread()
     }
 
-    fn shutdown_timeout(&self) -> Duration {
+    pub(super) fn shutdown_timeout(&self) -> Duration {
         self.plan().settings.shutdown_timeout.unwrap_or(Duration::MAX)
     }
 
@@ -263,34 +262,4 @@ impl PoolInner {
             other_pools: Vec::new(),
         })
     }
-}
-
-/// Puts pools that were shut down together in the order in which to wait for them. A pool acts on
-/// its `shutdown_timeout` only while it is waited for, so the shortest comes first.
-pub(crate) fn sort_for_closing(pools: &mut [Pool]) {
-    pools.sort_by_cached_key(|pool| pool.inner().shutdown_timeout());
-}
-
-/// Drops these handles. The pools that this closes are shut down at once, so that none has to wait
-/// for another before its `shutdown_timeout` begins.
-pub(crate) fn drop_together(mut pools: Vec<Pool>) {
-    // The tasks of the pools that one round closes may have held the other handles to some more.
-    loop {
-        let mut closing: Vec<_> = pools.extract_if(.., |pool| is_last_handle(pool)).collect();
-        if closing.is_empty() {
-            return;
-        }
-        let now = Instant::now();
-        for pool in &closing {
-            pool.inner().dropped_at.get_or_init(|| now);
-            pool.shutdown();
-        }
-        sort_for_closing(&mut closing);
-        closing.into_iter().for_each(drop);
-    }
-}
-
-fn is_last_handle(pool: &Pool) -> bool {
-    Arc::strong_count(&pool.0) == 1
-        && pool.0._owner.as_ref().is_some_and(|owner| Arc::strong_count(owner) == 1)
 }

@@ -15,6 +15,7 @@ mod overflow;
 pub(crate) mod plan;
 mod returned;
 mod submit;
+pub(crate) mod together;
 
 use std::fmt;
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use std::time::{Instant, SystemTime};
 use crate::config::Config;
 use crate::error::ConfigError;
 use crate::pool::Pool;
-use crate::pool::inner::drop_together;
+use crate::pool::together::drop_together;
 use crate::stats::Stats;
 use crate::util::file_stamp::FileStamp;
 use crate::util::poison::lock;
