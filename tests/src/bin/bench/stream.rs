@@ -39,6 +39,8 @@ fn stream<P: Peer>(
     tasks: u64,
 ) -> Measured {
     let pool = P::start(workers, queue);
+    // The peers start their threads at once, and brimful as tasks come.
+    count::time(workers as u64, || (0..workers).for_each(|_| pool.spawn(tick)));
     let waits: std::sync::Arc<[AtomicU64]> =
         (0..tasks.div_ceil(16)).map(|_| AtomicU64::new(0)).collect();
     let time = count::time_submitters(tasks, 1, |_| {
