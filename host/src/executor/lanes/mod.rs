@@ -17,6 +17,8 @@ mod lane;
 pub(super) mod report;
 pub(super) mod room;
 mod tenants;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::time::Duration;
