@@ -42,6 +42,23 @@ fn a_freed_place_goes_to_the_waiter_and_not_to_a_newcomer() {
 }
 
 #[test]
+fn a_worker_serves_the_waiters_before_it_starts_its_next_task() {
+    let pool = blocking("queue_capacity = 3");
+    let (first, second, rest) = (Gate::hold(&pool), Gate::default(), Gate::default());
+    for gate in [&second, &rest, &rest] {
+        pool.execute(gate.task()).unwrap();
+    }
+    // The worker now has the rest in its own half of the queue, and needs no lock of the pool's.
+    first.open();
+    second.await_arrivals(1);
+    pool.execute(rest.task()).unwrap();
+    let waiter = Polled::pending(pool.execute_async(|| ()));
+    second.open();
+    rest.await_arrivals(1);
+    assert!(waiter.is_woken());
+}
+
+#[test]
 fn a_waiter_that_gives_up_passes_its_place_on() {
     let pool = blocking("queue_capacity = 1");
     let (gate, census) = (Gate::hold(&pool), Census::default());
