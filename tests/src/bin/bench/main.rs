@@ -15,6 +15,7 @@ mod saturation;
 mod stream;
 mod tenants;
 mod upkeep;
+mod ways_in;
 
 use clap::Parser;
 
@@ -48,6 +49,7 @@ fn main() {
     stream::races(&bench);
     overload::races(&bench);
     tenants::races(&bench);
+    ways_in::races(&bench);
     batches::races(&bench);
     flood::races(&bench);
     saturation::races(&bench);

@@ -18,7 +18,7 @@ macro_rules! race_async {
     ($bench:expr, $name:expr, $workers:expr, $work:expr, $run:ident($($argument:expr),*)) => {
         $bench
             .race($name, move |count| {
-                let pool = &*Box::leak(Box::new(Pool::start($workers, 1024)));
+                let pool = &*Box::leak(Box::new(Pool::start($workers, 4096)));
                 let call = move || async move { pool.offload(move || $work.run()).await.unwrap() };
                 let measured = $run($workers, $($argument,)* count, call);
                 pool.close().unwrap();
@@ -57,7 +57,7 @@ pub(crate) fn races(bench: &Bench) {
     for (time, work) in [0, 20].map(|time| (time, micros(time))) {
         race_all!(bench, &format!("submit by the hundred, {time} us"), by_the_hundred(work)).run();
     }
-    for callers in [16, 300] {
+    for callers in [16, 300, 3000] {
         for (time, work) in [2, 10, 30, 100].map(|time| (time, micros(time))) {
             race_async!(
                 bench,

@@ -19,6 +19,13 @@ pub(crate) fn races(bench: &Bench) {
             race_bounded!(bench, &name, stream(4, queue, move |_| work.run())).on(machine).run();
         }
     }
+    for machine in Machine::BOTH {
+        for (micros, queue) in [(7, 640), (500, 160)] {
+            let work = Work::of(Duration::from_micros(micros));
+            let name = format!("40 threads, {micros} us, queue {queue}");
+            race_bounded!(bench, &name, stream(40, queue, move |_| work.run())).on(machine).run();
+        }
+    }
     let [short, long] = [100, 5_000_000].map(|nanos| Work::of(Duration::from_nanos(nanos)));
     let mixed = move |number: u64| if number.is_multiple_of(2000) { long } else { short }.run();
     race_bounded!(bench, "mix of 100 ns and 5 ms", stream(4, 1024, mixed)).run();
