@@ -129,8 +129,9 @@ impl State {
     /// One searcher is enough to lose no task. More are woken if there is work enough for each.
     #[inline(always)]
     pub(super) fn announce(&mut self, executor: &Executor, tasks: usize) -> Option<Arc<Sleeper>> {
+        let behind_them = self.queued_in_lanes();
         self.idle.announce(|| {
-            let work = (tasks as u64).saturating_mul(executor.pace.typical_run_time());
+            let work = ((tasks + behind_them) as u64).saturating_mul(executor.pace.typical_run_time());
             tasks.min((work / WORK_PER_WORKER) as usize)
         })
     }
