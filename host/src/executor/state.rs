@@ -131,7 +131,8 @@ impl State {
     pub(super) fn announce(&mut self, executor: &Executor, tasks: usize) -> Option<Arc<Sleeper>> {
         let behind_them = self.queued_in_lanes();
         self.idle.announce(|| {
-            let work = ((tasks + behind_them) as u64).saturating_mul(executor.pace.typical_run_time());
+            let work =
+                ((tasks + behind_them) as u64).saturating_mul(executor.pace.typical_run_time());
             tasks.min((work / WORK_PER_WORKER) as usize)
         })
     }
