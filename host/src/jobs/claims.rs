@@ -19,6 +19,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use brimful_core::JobId;
+use brimful_core::abi::panics::contain;
 use brimful_core::store::{Ability, Claim, Claimed, Lease, Rest, Room, Token};
 
 use super::attempt::{Failure, Lane};
@@ -57,6 +58,8 @@ pub(super) struct Claims<'a> {
     /// The jobs that were taken from handlers which have not returned.
     kept_out: HashMap<JobId, Arc<Run>>,
     renew_at: Option<Instant>,
+    /// Whether the last claim that had jobs came after its lease had ended.
+    was_late: bool,
     waker: Waker,
 }
 
@@ -87,6 +90,7 @@ impl<'a> Claims<'a> {
             unplaced,
             kept_out,
             renew_at,
+            was_late: false,
             waker,
         }
     }
@@ -161,6 +165,9 @@ impl<'a> Claims<'a> {
     ) {
         let count = claimed.len();
         self.polling.claimed(count, truncated || count >= claim.limit as usize);
+        if count > 0 {
+            self.warn_if_late(&lease);
+        }
         let handlers = self.jobs.registry.handlers();
         let mut to_run = Vec::with_capacity(count);
         for job in claimed {
@@ -204,6 +211,21 @@ impl<'a> Claims<'a> {
         if self.holds_any() {
             let due = lease.start + (lease.end - lease.start) / 3;
             self.renew_at = Some(self.renew_at.map_or(due, |planned| planned.min(due)));
+        }
+    }
+
+    /// The jobs of a late claim are given back, so none would ever start if every claim were late.
+    fn warn_if_late(&mut self, lease: &Range<Instant>) {
+        let is_late = Instant::now() >= lease.end;
+        if !std::mem::replace(&mut self.was_late, is_late) && is_late {
+            let (pool, took) = (&**self.jobs.counters.pool(), lease.start.elapsed().as_millis());
+            let _ = contain(|| {
+                tracing::warn!(
+                    target: "brimful", pool,
+                    "a claim took {took} ms, which is longer than `lease`, so its jobs go back to the \
+                     store unstarted; if that goes on, raise `lease`"
+                );
+            });
         }
     }
 

@@ -14,7 +14,7 @@ use brimful_tests::scripted::{Act, Scripted};
 
 use super::stores::{Backend, numbers, on_both_stores};
 use super::{attempts, next};
-use crate::support::{Numbered, Site};
+use crate::support::{Log, Numbered, Site};
 
 on_both_stores![
     one_crash_kills_no_job,
@@ -151,5 +151,25 @@ fn large_jobs_are_claimed_only_as_fast_as_they_run(backend: Backend) {
         let (claimed, grown) = (claimed(&site), memory("VmRSS").saturating_sub(before) >> 20);
         assert!(claimed <= 6, "{claimed} of 24 large jobs are claimed");
         assert!(grown < 90, "memory grew by {grown} MiB");
+    });
+}
+
+#[test]
+fn a_claim_that_outlasts_its_lease_is_logged_and_its_job_runs_later() {
+    in_own_process(|| {
+        let (log, backend) = (Log::install(), Backend::Sqlite);
+        let site = backend.site("all", "lease = '100ms'");
+        // On a busy machine, the claim may not have begun by the time that the store is free again.
+        eventually(|| {
+            site.seed([Numbered(7)]);
+            let pool = site.jobs_pool();
+            let reports = backend.stall(&site, || {
+                let reports = attempts(&pool, |_, _| Ok(()));
+                std::thread::sleep(Duration::from_millis(200));
+                reports
+            });
+            assert_eq!(next(&reports).0, 7);
+            log.text().contains("raise `lease`")
+        });
     });
 }
