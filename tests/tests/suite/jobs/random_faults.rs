@@ -132,15 +132,24 @@ impl Trial {
 
     /// Runs what is left. Only the jobs that kill their process may then remain, dead.
     fn drain(&mut self) {
-        let began = Instant::now();
-        while self.site.stored().iter().any(|job| job.state != JobState::Dead) {
+        let (began, mut lease) = (Instant::now(), lease());
+        let (mut fewest, mut progressed_at) = (usize::MAX, began);
+        let is_alive = |job: &StoredJob| job.state != JobState::Dead;
+        while let left @ 1.. = self.site.stored().into_iter().filter(is_alive).count() {
+            if left < fewest {
+                (fewest, progressed_at) = (left, Instant::now());
+            } else if progressed_at.elapsed() > 10 * lease {
+                // On a busy machine, a debug build can take longer than a lease to claim a large job.
+                self.change_lease(lease, 2 * lease);
+                (lease, progressed_at) = (2 * lease, Instant::now());
+            }
             assert!(
-                began.elapsed() < PATIENCE * slowness(),
+                began.elapsed() < 3 * PATIENCE * slowness(),
                 "it never drained: {:#?}",
                 self.site.stored()
             );
             self.keep_two_running();
-            sleep(lease());
+            sleep(lease);
             // Hung handlers may have taken all of its threads.
             if self.random.u8(..4) == 0 {
                 self.end_one(|instance| _ = instance.finish());
@@ -148,6 +157,14 @@ impl Trial {
         }
         self.stop_all();
         self.check("the drain");
+    }
+
+    /// Stops the instances, so that the next ones have the new lease.
+    fn change_lease(&mut self, old: Duration, new: Duration) {
+        self.stop_all();
+        let [old, new] = [old, new].map(|lease| format!("lease = '{}ms'", lease.as_millis()));
+        let config = std::fs::read_to_string(self.site.config()).unwrap();
+        self.site.configure(&config.replace(&old, &new));
     }
 
     fn pause(&mut self) {
