@@ -119,24 +119,28 @@ impl<A: Send, F: Fn(A) -> T + Send + Sync, T: Send> Work for ChunkTask<A, F, T> 
         if !self.chunk.is_sealed.load(Relaxed) {
             spin(|| self.chunk.is_sealed.load(Relaxed));
         }
-        let (items, began, mut outcome) = (self.chunk.take_items(), now(), Outcome::Completed);
+        // The task has run if its first item has, and has panicked if any has.
+        let (items, began, mut outcome) = (self.chunk.take_items(), now(), None);
         let Mapper { f, stopped, executor, deadline } = &*self.mapper;
         let map_one = |item| {
             // None of these reads the clock unless it has been given a moment.
             if stopped.is_set() || executor.is_stopped() {
+                outcome.get_or_insert(Outcome::Cancelled);
                 return lose(item, Lost::Cancelled);
             }
             if has_passed(*deadline) {
+                outcome.get_or_insert(Outcome::Expired);
                 return lose(item, Lost::Expired);
             }
+            outcome.get_or_insert(Outcome::Completed);
             contain(|| f(item))
                 .map_err(TaskError::Panicked)
-                .inspect_err(|_| outcome = Outcome::Panicked)
+                .inspect_err(|_| outcome = Some(Outcome::Panicked))
         };
         let results = stopped.run_task(|| items.into_iter().map(map_one).collect());
         ending.was_cancelled = stopped.is_set();
         ending.notice = Some(self.end(Output { results, time: Some(now() - began) }));
-        outcome
+        outcome.unwrap_or(Outcome::Completed)
     }
 
     fn abandon(self, why: Lost) -> Option<Notice> {
