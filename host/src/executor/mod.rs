@@ -114,14 +114,14 @@ impl Executor {
     /// Applies settings as one change. A queue that shrinks below its length keeps its tasks.
     pub(crate) fn configure(&self, settings: &Settings) {
         let mut pool = self.lock();
-        pool.settings = settings.clone();
+        let old = std::mem::replace(&mut pool.settings, settings.clone());
         if lanes::Lanes::are_needed_by(settings) {
             pool.ensure_lanes();
         }
         if let Some(lanes) = pool.lanes() {
             lanes.configure(settings);
         }
-        pool.alarms.configure(settings);
+        pool.alarms.configure(&old, settings);
         let prestarted =
             if settings.prestart && !pool.is_closed() { settings.core_threads } else { 0 };
         while pool.threads.count() < prestarted && pool.start_thread().is_ok() {}

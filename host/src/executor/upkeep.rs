@@ -78,9 +78,10 @@ impl Alarms {
         }
     }
 
-    /// Plans the next tick afresh, for new settings.
-    pub(super) fn configure(&mut self, settings: &Settings) {
-        if self.tick.take().is_some() {
+    /// Plans the next tick afresh, if its interval has changed. Doing so for every change would let
+    /// frequent ones put it off for ever.
+    pub(super) fn configure(&mut self, old: &Settings, settings: &Settings) {
+        if old.stuck_after != settings.stuck_after && self.tick.take().is_some() {
             self.watch(settings);
         }
     }
