@@ -62,6 +62,18 @@ fn a_stuck_task_is_logged_once_while_it_is_stuck() {
 }
 
 #[test]
+fn frequent_changes_do_not_put_off_the_watch_for_stuck_tasks() {
+    in_own_process(|| {
+        let (log, pool) = (Log::install(), pool("core_threads = 1\nstuck_after = '1s'"));
+        let _gate = Gate::hold(&pool);
+        eventually(|| {
+            pool.resize(1, 1).unwrap();
+            log.text().contains("past `stuck_after`")
+        });
+    });
+}
+
+#[test]
 fn hooks_and_tasks_know_their_pool() {
     let (names, heard) = mpsc::channel();
     let tell = move || names.send(current_pool_name()).unwrap();
