@@ -317,9 +317,13 @@ impl<'a> Claims<'a> {
         let held = self.held.remove(&lease)?;
         if self.held.is_empty() {
             self.renew_at = None;
-            self.shared.holds_claims.store(false, Relaxed);
         }
         Some(held)
+    }
+
+    /// Call once the ends of claims have been committed. Until then, `close` must wait for them.
+    pub(super) fn note_commit(&self) {
+        self.shared.holds_claims.store(self.holds_any(), Relaxed);
     }
 
     pub(super) fn report_start(&mut self, lease: Lease, changes: &mut Changes) {

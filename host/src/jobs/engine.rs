@@ -261,6 +261,7 @@ impl<'a> Engine<'a> {
                 self.inserts.conclude(batch.insert, owners, refused, duplicates);
                 // A worker that waits for its start must find its claim lost, if it is.
                 self.claims.lose(&lost);
+                self.claims.note_commit();
                 self.changes.committed();
                 if !batch.renew.is_empty() {
                     self.claims.renewed(sent, batch.lease);

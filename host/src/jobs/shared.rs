@@ -47,7 +47,7 @@ pub(super) struct OpenStore {
     pub(super) gauge: Mutex<Option<Gauge>>,
     /// The jobs that are running and have never been stored.
     pub(super) in_memory: Mutex<Vec<Arc<InMemory<dyn Storable>>>>,
-    /// Whether the pool holds any claim.
+    /// Whether the pool holds any claim, or has ended one that the store has not heard of yet.
     pub(super) holds_claims: AtomicBool,
     pub(super) warned_of_lanes: OnceLock<()>,
     is_stopping: AtomicBool,
