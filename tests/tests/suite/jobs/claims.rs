@@ -123,7 +123,7 @@ fn a_queue_timeout_does_not_make_jobs_be_claimed_again_and_again(backend: Backen
     assert_eq!(BTreeSet::from_iter(order.clone()), (0..20).collect());
     assert!((0..).zip(&order).all(|(turn, &job)| job <= turn + 2), "{order:?}");
     let claims = pool.stats().replayed;
-    assert!(claims < 60, "{claims} claims for 20 jobs");
+    assert!(claims < 30, "{claims} claims for 20 jobs");
 }
 
 fn a_backlog_brings_in_extra_threads(backend: Backend) {
